@@ -1,0 +1,165 @@
+package metrics
+
+import (
+	"iter"
+	"sync"
+)
+
+// Percentile names one of the percentiles that Hystrix's streams carry.
+type Percentile uint8
+
+// The percentiles, in rising order.
+const (
+	P0 Percentile = iota
+	P25
+	P50
+	P75
+	P90
+	P95
+	P99
+	P995
+	P100
+	NumPercentiles
+)
+
+// halfPercents places each percentile, in units that make them all whole.
+var halfPercents = [NumPercentiles]int64{0, 50, 100, 150, 180, 190, 198, 199, 200}
+
+// sampleWeight is what one sample weighs. An outline spreads fractions of a sample over
+// buckets, and this makes half a percent of one sample a number that can still be divided.
+const sampleWeight = 200 * 64
+
+// String returns the percentile's key in Hystrix's streams.
+func (p Percentile) String() string {
+	return [NumPercentiles]string{"0", "25", "50", "75", "90", "95", "99", "99.5", "100"}[p]
+}
+
+// Histogram is a distribution of values, to two significant digits. It cannot be changed,
+// and its zero value is empty. It comes from a [Recorder], from an [Outline] or from merging.
+type Histogram struct {
+	// samples holds counts of measured values.
+	samples bucketList
+	// steps holds the estimated part: at each bucket, by how much the weight of one bucket
+	// rises or falls. That way an outline costs a few entries, however wide it is.
+	steps bucketList
+	// count covers both parts.
+	count int64
+	// The mean is sum / summed. A source may know its mean but not its percentiles, or the reverse.
+	sum, summed int64
+	// A lone outline stays as the buckets of its percentiles, which takes no allocation.
+	knots     [NumPercentiles]uint16
+	outlined  bool
+	estimated bool
+}
+
+// Count returns how many values the distribution stands for.
+func (h *Histogram) Count() int64 { return h.count }
+
+// Exact reports whether every value was measured, and none estimated from percentiles.
+func (h *Histogram) Exact() bool { return !h.estimated }
+
+// Mean returns the mean, and whether it is known.
+func (h *Histogram) Mean() (mean float64, known bool) {
+	return float64(h.sum) / float64(max(1, h.summed)), h.summed > 0
+}
+
+// Percentiles returns, for each percentile, the lowest value that at least that share of
+// the values do not exceed. An empty histogram has none.
+func (h *Histogram) Percentiles() (values [NumPercentiles]int64, known bool) {
+	if h.outlined {
+		for p, bucket := range h.knots {
+			values[p] = valueOf(int(bucket))
+		}
+		return values, true
+	}
+	p, below := P0, int64(0)
+	for r := range h.runs() {
+		through := below + r.weight*int64(r.buckets)
+		for ; p < NumPercentiles; p++ {
+			rank := max(1, h.count*(sampleWeight/200)*halfPercents[p])
+			if rank > through {
+				break
+			}
+			values[p] = valueOf(r.first + int((rank-below-1)/r.weight))
+		}
+		below = through
+	}
+	return values, h.count > 0
+}
+
+// run is a stretch of buckets that all have one weight.
+type run struct {
+	first, buckets int
+	weight         int64
+}
+
+// runs yields the samples and steps together, in rising order and without empty stretches.
+func (h *Histogram) runs() iter.Seq[run] {
+	return func(yield func(run) bool) {
+		sample, step := h.samples.first(), h.steps.first()
+		for at, level := 0, int64(0); ; {
+			next := min(sample.bucket, step.bucket)
+			if level > 0 && next > at && !yield(run{at, next - at, level}) || next == numBuckets {
+				return
+			}
+			at = next
+			if step.bucket == at {
+				level += step.number
+				step.next()
+			}
+			if sample.bucket == at {
+				if !yield(run{at, 1, level + sample.number*sampleWeight}) {
+					return
+				}
+				at++
+				sample.next()
+			}
+		}
+	}
+}
+
+// histogramSum adds up histograms. It is large, so it comes from a pool.
+type histogramSum struct {
+	samples, steps tally
+	totals         Histogram
+}
+
+var histogramSums = sync.Pool{New: func() any { return new(histogramSum) }}
+
+func newHistogramSum() *histogramSum { return histogramSums.Get().(*histogramSum) }
+
+func (s *histogramSum) add(h *Histogram) {
+	if h.outlined {
+		spreadOutline(&s.steps, &h.knots, h.count)
+	} else {
+		s.samples.addList(h.samples)
+		s.steps.addList(h.steps)
+	}
+	s.totals.count += h.count
+	s.totals.sum = addCapped(s.totals.sum, h.sum)
+	s.totals.summed += h.summed
+	s.totals.estimated = s.totals.estimated || h.estimated
+}
+
+// finish returns the sum. The receiver must not be used again.
+func (s *histogramSum) finish() Histogram {
+	h := s.totals
+	h.samples, h.steps = s.samples.take(), s.steps.take()
+	s.totals = Histogram{}
+	histogramSums.Put(s)
+	return h
+}
+
+func mergeHistograms(parts []Histogram) Histogram {
+	switch len(parts) {
+	case 0:
+		return Histogram{}
+	case 1:
+		return parts[0]
+	}
+	sum := newHistogramSum()
+	for i := range parts {
+		sum.add(&parts[i])
+	}
+	return sum.finish()
+}

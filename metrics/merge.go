@@ -1,0 +1,82 @@
+package metrics
+
+import (
+	"maps"
+	"slices"
+)
+
+// Merge returns one snapshot of all the instances in the given ones.
+func Merge(snapshots ...*Snapshot) *Snapshot {
+	var m Merger
+	for _, s := range snapshots {
+		m.Add(s)
+	}
+	return m.Take()
+}
+
+// Merger merges snapshots one at a time. It keeps its working memory between merges, and
+// its zero value is ready. It is not safe for concurrent use.
+type Merger struct {
+	hosts, missingHosts int64
+	sums                map[Key]*seriesSum
+	transitions         []Transition
+}
+
+type seriesSum struct {
+	series             Series
+	parts              int
+	histograms, totals []Histogram
+}
+
+// Add merges in a snapshot, whose series may be in any order. The caller may change it afterwards.
+func (m *Merger) Add(s *Snapshot) {
+	if m.sums == nil {
+		m.sums = make(map[Key]*seriesSum, len(s.Series))
+	}
+	m.hosts += s.Hosts
+	m.missingHosts += s.MissingHosts
+	m.transitions = append(m.transitions, s.Transitions...)
+	for i := range s.Series {
+		series := &s.Series[i]
+		sum := m.sums[series.Key]
+		if sum == nil {
+			sum = new(seriesSum)
+			m.sums[series.Key] = sum
+		}
+		if sum.parts++; sum.parts == 1 {
+			sum.series = *series
+		} else {
+			sum.series.add(series)
+		}
+		sum.histograms = append(sum.histograms, series.Histogram)
+		sum.totals = append(sum.totals, series.Total)
+	}
+}
+
+// Take returns the merge of what was added, and starts a new one.
+func (m *Merger) Take() *Snapshot {
+	maps.DeleteFunc(m.sums, func(_ Key, sum *seriesSum) bool { return sum.parts == 0 })
+	sums := slices.SortedFunc(maps.Values(m.sums), func(a, b *seriesSum) int { return a.series.Compare(b.series.Key) })
+	merged := &Snapshot{Hosts: m.hosts, MissingHosts: m.missingHosts, Series: make([]Series, len(sums))}
+	for i, sum := range sums {
+		merged.Series[i] = sum.take()
+	}
+	slices.SortFunc(m.transitions, compareTransitions)
+	merged.Transitions = append(merged.Transitions, m.transitions[max(0, len(m.transitions)-MaxTransitions):]...)
+	m.hosts, m.missingHosts, m.transitions = 0, 0, m.transitions[:0]
+	return merged
+}
+
+func (sum *seriesSum) take() Series {
+	series := sum.series
+	series.Histogram = mergeHistograms(sum.histograms)
+	// Without queueing or fallbacks the two are the same.
+	series.Total = series.Histogram
+	if !slices.Equal(sum.totals, sum.histograms) {
+		series.Total = mergeHistograms(sum.totals)
+	}
+	clear(sum.histograms)
+	clear(sum.totals)
+	sum.parts, sum.histograms, sum.totals = 0, sum.histograms[:0], sum.totals[:0]
+	return series
+}

@@ -1,0 +1,59 @@
+package metrics
+
+// Unknown marks a figure that an [Outline] lacks.
+const Unknown = -1
+
+// Outline is what Hystrix's streams say about a distribution. A negative figure is unknown.
+type Outline struct {
+	Mean        float64
+	Percentiles [NumPercentiles]float64
+}
+
+// Histogram returns the estimated distribution of count values that has the outline's
+// percentiles, after multiplying them by scale.
+func (o *Outline) Histogram(count int64, scale float64) Histogram {
+	if count <= 0 {
+		return Histogram{}
+	}
+	h := Histogram{estimated: true}
+	if o.Mean >= 0 {
+		h.sum, h.summed = capped(min(o.Mean*scale, MaxValue)*float64(count)), count
+	}
+	// A percentile that is left out takes the next one's value, or else the last one's.
+	filled, bucket := 0, 0
+	for p, value := range &o.Percentiles {
+		if value < 0 {
+			continue
+		}
+		bucket = max(bucket, bucketOf(capped(value*scale)))
+		for ; filled <= p; filled++ {
+			h.knots[filled] = uint16(bucket)
+		}
+	}
+	if filled == 0 {
+		return h
+	}
+	for ; filled < len(h.knots); filled++ {
+		h.knots[filled] = uint16(bucket)
+	}
+	h.outlined, h.count = true, count
+	return h
+}
+
+// spreadOutline shares the weight between two percentiles evenly among the buckets between
+// them. Buckets widen as values grow, so that leans toward the low end, as latencies do.
+func spreadOutline(steps *tally, knots *[NumPercentiles]uint16, count int64) {
+	first := int(knots[P0])
+	for p := P25; p < NumPercentiles; p++ {
+		last := int(knots[p])
+		first = min(first, last)
+		weight := count * (sampleWeight / 200) * (halfPercents[p] - halfPercents[p-1])
+		// Half a percent of one sample may not reach every bucket; the last one takes the rest.
+		buckets := int64(last - first + 1)
+		each, rest := weight/buckets, weight%buckets
+		steps.add(first, each)
+		steps.add(last, rest)
+		steps.add(last+1, -each-rest)
+		first = last + 1
+	}
+}

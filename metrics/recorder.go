@@ -1,0 +1,47 @@
+package metrics
+
+import hdr "github.com/HdrHistogram/hdrhistogram-go"
+
+// Recorder collects measured values for a [Histogram]. Its memory grows with the number of
+// different values, and its zero value is ready. It is not safe for concurrent use.
+type Recorder struct {
+	values *hdr.PackedHistogram
+	sum    int64
+}
+
+// Record notes that a value was seen n times.
+func (r *Recorder) Record(value, n int64) {
+	if r.values == nil {
+		r.values = hdr.NewPacked(1, MaxValue, significantDigits)
+	}
+	// The library refuses only values outside its range, which would leave out the worst calls.
+	value = max(0, min(value, MaxValue))
+	_ = r.values.RecordValues(value, n)
+	r.sum += value * n
+}
+
+// Reset forgets the values and keeps the memory.
+func (r *Recorder) Reset() {
+	if r.values != nil {
+		r.values.Reset()
+	}
+	r.sum = 0
+}
+
+// Empty reports whether nothing has been recorded.
+func (r *Recorder) Empty() bool { return r.values == nil || r.values.TotalCount() == 0 }
+
+// Collect returns the exact histogram of all that some recorders hold.
+func Collect(recorders ...*Recorder) Histogram {
+	sum := newHistogramSum()
+	for _, r := range recorders {
+		if r.Empty() {
+			continue
+		}
+		for value, n := range r.values.ForEachBucket {
+			sum.samples.add(bucketOf(value), n)
+		}
+		sum.add(&Histogram{count: r.values.TotalCount(), sum: r.sum, summed: r.values.TotalCount()})
+	}
+	return sum.finish()
+}

@@ -1,0 +1,75 @@
+package metrics
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// MaxTransitions is how many of the newest transitions a snapshot holds.
+const MaxTransitions = 256
+
+// TransitionLife is how long a transition stays in snapshots.
+const TransitionLife = time.Minute
+
+// Snapshot is the state of some instances over their rolling windows.
+type Snapshot struct {
+	// Source identifies the process that made the snapshot. Merging leaves it empty.
+	Source string
+	// Hosts is how many instances the snapshot covers.
+	Hosts int64
+	// MissingHosts is how many more it should cover, which are not reporting.
+	MissingHosts int64
+	// Series is ordered by kind, then name.
+	Series []Series
+	// Transitions is ordered oldest first.
+	Transitions []Transition
+}
+
+// Transition is a circuit that opened or closed on one instance. A half-open circuit
+// counts as open, so a failed probe makes no transition.
+type Transition struct {
+	// Instance is empty in an instance's own snapshot; whoever follows it fills it in.
+	Instance string
+	// Seq rises with each transition of an instance, which tells a repeat from a new one.
+	Seq     int64
+	Command string
+	Open    bool
+	// At is on the clock of the process that holds the snapshot.
+	At time.Time
+}
+
+// Of returns the series of one kind.
+func (s *Snapshot) Of(kind Kind) []Series {
+	start := func(kind Kind) int {
+		i, _ := slices.BinarySearchFunc(s.Series, kind, func(s Series, k Kind) int { return cmp.Compare(s.Kind, k) })
+		return i
+	}
+	return s.Series[start(kind):start(kind+1)]
+}
+
+// Find returns a series, or nil.
+func (s *Snapshot) Find(kind Kind, name string) *Series {
+	series := s.Of(kind)
+	i, ok := slices.BinarySearchFunc(series, name, func(s Series, name string) int { return strings.Compare(s.Name, name) })
+	if !ok {
+		return nil
+	}
+	return &series[i]
+}
+
+// RecentTransitions returns the tail of an oldest-first list that belongs in a snapshot
+// taken at now.
+func RecentTransitions(all []Transition, now time.Time) []Transition {
+	all = all[max(0, len(all)-MaxTransitions):]
+	for len(all) > 0 && now.Sub(all[0].At) > TransitionLife {
+		all = all[1:]
+	}
+	return all
+}
+
+func compareTransitions(a, b Transition) int {
+	return cmp.Or(a.At.Compare(b.At), strings.Compare(a.Instance, b.Instance), cmp.Compare(a.Seq, b.Seq),
+		strings.Compare(a.Command, b.Command), cmp.Compare(Flag(a.Open), Flag(b.Open)))
+}
