@@ -1,0 +1,34 @@
+// Package breaker protects a program from a dependency that is slow or failing.
+//
+// A [Registry] holds named commands. A command wraps each call in a timeout, a concurrency
+// limit and a circuit breaker, and counts what happens:
+//
+//	reg := breaker.NewRegistry()
+//	getUser := reg.Command("GetUser", breaker.Timeout(300*time.Millisecond))
+//	user, err := breaker.Do(ctx, getUser, fetchUser)
+//
+// With no options a call times out after 1 s, the circuit opens once 20 calls in 10 s are
+// at least half errors, and one probe is let through 5 s later. Serve the registry with
+// stream.Handler to watch it on the dashboard.
+//
+// # Goroutines
+//
+// By default the function runs on another goroutine, so the caller is released at the
+// deadline even if the function ignores its context. Such a function may still be running
+// when [Do] returns: have it return its results, and not write to the caller's variables.
+// With [Inline] it runs on the caller's goroutine.
+//
+// A command owns no goroutine and no timer, so there is nothing to close. While calls
+// arrive more than a thousand times a second, the registry keeps finished goroutines for
+// reuse; they exit within 200 ms of their last call.
+//
+// # Logging
+//
+// The package logs only what it has no way to return: the stack of a panic on another
+// goroutine, and an option that lost to an earlier one. See [Registry.SetLogger].
+//
+// # Testing
+//
+// All time comes from package time, so testing/synctest runs a ten-second window at once.
+// Make the registry inside the bubble.
+package breaker
