@@ -1,0 +1,173 @@
+package stream
+
+import (
+	"errors"
+	"time"
+
+	"github.com/fusebox/fusebox/metrics"
+)
+
+// maxEventCount is well under metrics.MaxCount, so that the sum of many such events is still
+// accepted by the next turbine.
+const maxEventCount = metrics.MaxCount / 100
+
+// maxLevel bounds the counts that are not events in a window, such as a pool's lifetime total.
+const maxLevel = 1e15
+
+// emitter is what a connection has shown about the program at its other end. No event says
+// which that is, yet they mean different things by the same fields.
+type emitter struct {
+	// envoy is remembered because its pool events alone would pass for Turbine's.
+	envoy bool
+	// skipsUnchanged is Turbine 1, whose silence about a series does not mean that it is gone.
+	skipsUnchanged bool
+}
+
+var errAbsurdCount = errors.New("a count is too large to be true")
+
+// normalize undoes an emitter's habits, so that the event means what Hystrix's would, summed
+// over hosts where it adds up. It leaves 0 hosts if the series is gone.
+func (m *emitter) normalize(e *event, kind metrics.Kind) error {
+	n := &e.numbers
+	for _, value := range n[:metrics.NumEvents] {
+		if value > maxEventCount {
+			return errAbsurdCount
+		}
+	}
+	timed := n[currentTime] >= 0
+	// Envoy's time is in seconds.
+	m.envoy = m.envoy || (timed && n[currentTime] < 1e11 && string(e.text(groupText)) == "NA")
+	hosts := &n[metrics.Hosts]
+	if m.envoy || *hosts < 0 || (*hosts < 1 && timed) {
+		*hosts = 1
+	}
+	if *hosts > maxEventCount {
+		return errAbsurdCount
+	}
+	if *hosts > 1 {
+		m.undoSums(e, kind, timed)
+	}
+	if kind != metrics.Command {
+		return nil
+	}
+
+	n[metrics.OpenHosts] *= *hosts
+	for _, v := range e.votes {
+		if v.slot == count(metrics.OpenHosts) && v.value == 1 {
+			n[v.slot] = v.hosts
+		}
+	}
+	n[metrics.OpenHosts] = min(n[metrics.OpenHosts], *hosts)
+	if e.isFromOpossum() {
+		n[metrics.Failure] = max(0, n[metrics.Failure]-max(0, n[metrics.Timeout])-max(0, n[metrics.SemaphoreRejected]))
+		n[metrics.FallbackSuccess] = n[metrics.FallbackEmit]
+		n[metrics.BadRequest], n[metrics.Emit], n[metrics.FallbackEmit] = 0, 0, 0
+	}
+	// Old versions have only the thread timeout. hystrix-go and Envoy send 0 for what they do not know.
+	if timeout := &n[setting(metrics.TimeoutMillis)]; *timeout < 0 && n[threadTimeout] > 0 {
+		*timeout = n[threadTimeout]
+	}
+	for _, s := range [...]metrics.Setting{metrics.MaxConcurrent, metrics.MaxConcurrentFallbacks} {
+		if n[setting(s)] == 0 {
+			n[setting(s)] = metrics.Unknown
+		}
+	}
+	return nil
+}
+
+// undoSums divides what an aggregator added up although it does not add up.
+func (m *emitter) undoSums(e *event, kind metrics.Kind, timed bool) {
+	hosts := e.numbers[metrics.Hosts]
+	for s := mainOutline; s < totalOutline+outlineSlots; s++ {
+		e.numbers[s] /= hosts
+	}
+	turbine2 := e.quotedWindow || e.text(typeAndNameText) != nil
+	turbine1 := !turbine2 && !timed
+	m.skipsUnchanged = m.skipsUnchanged || turbine1
+	// Our own rollup in this format sums a pool's settings too, for the Hystrix Dashboard.
+	if turbine1 || (!turbine2 && kind == metrics.Pool) {
+		for _, f := range eventFields[kind] {
+			if f.form == integerForm && (f.slot == threadTimeout || (f.slot >= firstSetting && f.slot < mainOutline)) {
+				e.numbers[f.slot] /= hosts
+			}
+		}
+	}
+}
+
+// isFromOpossum knows that emitter by a constant and by the figures that it repeats in other
+// fields. It counts timeouts and rejections as failures too, and failures as bad requests.
+func (e *event) isFromOpossum() bool {
+	n := &e.numbers
+	return n[threadTimeout] == 300 && e.text(poolText) == nil && n[metrics.Emit] >= 0 &&
+		n[metrics.Emit] == n[requestCount] && n[metrics.BadRequest] == n[metrics.Failure]
+}
+
+// fill writes a normalized event over a series, except for its key and OpenSince.
+func (e *event) fill(series *metrics.Series) {
+	keepText(&series.Group, e.text(groupText))
+	keepText(&series.Pool, e.text(poolText))
+	counts := &series.Counts
+	for c := range counts {
+		counts[c] = whole(e.numbers[c])
+	}
+	series.Settings = metrics.Settings{}
+	for s := range metrics.NumSettings {
+		if value := e.numbers[setting(s)]; value >= 0 {
+			series.Settings.Include(s, whole(value))
+		}
+	}
+	for _, v := range e.votes {
+		if v.slot >= firstSetting && v.slot < mainOutline {
+			series.Settings.Include(metrics.Setting(v.slot-firstSetting), whole(v.value))
+		}
+	}
+	setRates(series)
+
+	measured := counts[metrics.Success] + counts[metrics.Failure] + counts[metrics.Timeout] + counts[metrics.BadRequest]
+	if series.Kind == metrics.Collapser {
+		measured = counts[metrics.Batches]
+	}
+	series.Histogram = e.histogram(mainOutline, measured, series.Kind)
+	series.Total = metrics.Histogram{}
+	if series.Kind == metrics.Command {
+		series.Total = e.histogram(totalOutline, measured, series.Kind)
+	}
+}
+
+func (e *event) histogram(first slot, measured int64, kind metrics.Kind) metrics.Histogram {
+	outline := metrics.Outline{Mean: e.numbers[first]}
+	copy(outline.Percentiles[:], e.numbers[first+1:])
+	return outline.Histogram(measured, unitsPerWireUnit(kind))
+}
+
+// setRates gives a series the rates of its counts over its own window.
+func setRates(series *metrics.Series) {
+	window := metrics.DefaultWindow
+	if r, _ := series.Settings.Get(metrics.WindowMillis); r.Min > 0 {
+		window = (time.Duration(r.Min) + time.Duration(r.Max)) * time.Millisecond / 2
+	}
+	for c := range metrics.NumRates {
+		series.Rates[c] = 0
+		if n := series.Counts[c]; n > 0 {
+			series.Rates.Set(c, float64(n), window)
+		}
+	}
+}
+
+// whole rounds a number, and takes an unknown one as 0.
+func whole(value float64) int64 {
+	if value <= 0 {
+		return 0
+	}
+	if value > maxLevel {
+		return maxLevel
+	}
+	return int64(value + 0.5)
+}
+
+// keepText allocates only when the text has changed.
+func keepText(kept *string, text []byte) {
+	if *kept != string(text) {
+		*kept = string(validText(text))
+	}
+}

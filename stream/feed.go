@@ -1,0 +1,181 @@
+package stream
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/fusebox/fusebox/metrics"
+)
+
+// Feed is the latest state that one connection has reported, in either encoding and from
+// any emitter. One goroutine reads into it while others look at it.
+type Feed struct {
+	instance string
+	onChange func()
+	// epoch lets arrival times come from the monotonic clock alone, which is cheaper.
+	epoch time.Time
+
+	// The reading goroutine alone uses these.
+	parser parser
+	native nativeReader
+	spare  metrics.Snapshot
+
+	mu sync.Mutex
+	// One of the two is in use, according to what arrived last.
+	isNative bool
+	whole    metrics.Snapshot
+	pieces   seriesTable
+	status   Status
+	heardAt  time.Duration
+}
+
+// Status is how a [Feed] is faring.
+type Status struct {
+	// LastHeard is when an event or a ping last arrived. It is zero before the first.
+	LastHeard time.Time
+	// Events counts those that were read, and Broken those that were skipped.
+	Events, Broken int64
+	// LastBroken says what was wrong with the last one skipped.
+	LastBroken error
+	// Series is how many commands, pools and collapsers the feed holds.
+	Series int
+}
+
+// NewFeed returns an empty feed. Its transitions carry the name instance. If onChange is
+// not nil, the reading goroutine calls it when a circuit has opened or closed.
+func NewFeed(instance string, onChange func()) *Feed {
+	if onChange == nil {
+		onChange = func() {}
+	}
+	return &Feed{instance: instance, onChange: onChange, epoch: time.Now(), heardAt: -1}
+}
+
+// Read takes events from r until it ends, and returns nil if it ended cleanly. A broken
+// event is counted and skipped.
+func (f *Feed) Read(r io.Reader) error {
+	if err := readEvents(r, f); err != io.EOF { //nolint:errorlint // Only a bare EOF is a clean end.
+		return err
+	}
+	return nil
+}
+
+// Status returns how the feed is faring.
+func (f *Feed) Status() Status {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	status := f.status
+	status.Series = len(f.current().Series)
+	if f.heardAt >= 0 {
+		status.LastHeard = f.epoch.Add(f.heardAt)
+	}
+	return status
+}
+
+// AddTo merges the latest state into m.
+func (f *Feed) AddTo(m *metrics.Merger) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	m.Add(f.current())
+}
+
+// Snapshot returns a copy of the latest state.
+func (f *Feed) Snapshot() *metrics.Snapshot {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	current := f.current()
+	snapshot := metrics.Merge(current)
+	snapshot.Source = current.Source
+	return snapshot
+}
+
+func (f *Feed) current() *metrics.Snapshot {
+	if f.isNative {
+		return &f.whole
+	}
+	return f.pieces.current(f.epoch, time.Since(f.epoch))
+}
+
+func (f *Feed) heard() {
+	now := time.Since(f.epoch)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.heardAt = now
+}
+
+func (f *Feed) skipped(err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.status.Broken++
+	f.status.LastBroken = err
+}
+
+func (f *Feed) take(native bool, data []byte) (err error) {
+	var changed bool
+	if native {
+		changed, err = f.takeNative(data)
+	} else {
+		changed, err = f.takeHystrix(data)
+	}
+	if changed {
+		f.onChange()
+	}
+	return err
+}
+
+func (f *Feed) takeNative(data []byte) (changed bool, err error) {
+	arrived := time.Now()
+	if err := f.native.read(data, arrived, &f.spare); err != nil {
+		return false, err
+	}
+	for i := range f.spare.Transitions {
+		if t := &f.spare.Transitions[i]; t.Instance == "" {
+			t.Instance = f.instance
+		}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.whole, f.spare, f.isNative = f.spare, f.whole, true
+	f.heardAt = arrived.Sub(f.epoch)
+	f.status.Events++
+	return !slices.Equal(openCircuits(&f.whole), openCircuits(&f.spare)), nil
+}
+
+type openCircuit struct {
+	command string
+	hosts   int64
+}
+
+func openCircuits(snapshot *metrics.Snapshot) (open []openCircuit) {
+	for i := range snapshot.Series {
+		if series := &snapshot.Series[i]; series.Counts[metrics.OpenHosts] > 0 {
+			open = append(open, openCircuit{series.Name, series.Counts[metrics.OpenHosts]})
+		}
+	}
+	return open
+}
+
+var (
+	errNoType = errors.New("an event without a type")
+	errNoName = errors.New("an event without a name")
+)
+
+func (f *Feed) takeHystrix(data []byte) (changed bool, err error) {
+	if err := f.parser.parse(data); err != nil {
+		return false, err
+	}
+	e, now := &f.parser.event, time.Since(f.epoch)
+	if e.text(typeText) == nil {
+		return false, errNoType
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if changed, err = f.pieces.take(e, f.instance, f.epoch, now); err != nil {
+		return false, err
+	}
+	f.heardAt, f.isNative = now, false
+	f.status.Events++
+	return changed, nil
+}

@@ -1,0 +1,183 @@
+package stream
+
+import "github.com/fusebox/fusebox/metrics"
+
+// slot is the place of a value in an event. The counts come first, under their own numbers.
+type slot uint8
+
+const (
+	firstSetting = slot(metrics.NumCounts)
+	// An outline takes one slot for its mean, then one for each percentile.
+	outlineSlots = 1 + slot(metrics.NumPercentiles)
+	mainOutline  = firstSetting + slot(metrics.NumSettings)
+	totalOutline = mainOutline + outlineSlots
+)
+
+const (
+	currentTime = totalOutline + outlineSlots + iota
+	errorPercentage
+	errorCount
+	requestCount
+	threadTimeout
+	numNumbers
+)
+
+const (
+	typeText = numNumbers + iota
+	nameText
+	groupText
+	poolText
+	typeAndNameText
+	// ignored takes the values of fields that we have no use for.
+	ignored
+)
+
+func count(c metrics.Count) slot     { return slot(c) }
+func setting(s metrics.Setting) slot { return firstSetting + slot(s) }
+
+// form is how a field is written.
+type form uint8
+
+const (
+	integerForm form = iota
+	flagForm
+	textForm
+	strategyForm
+	openForm
+	nullForm
+	percentilesForm
+	percentilesWithoutMinForm
+)
+
+// field is one member of a Hystrix event. The reader, its fast path and the writer all work
+// from the tables below, which are in Hystrix's order.
+type field struct {
+	key  string
+	slot slot
+	form form
+}
+
+var eventTypes = [metrics.NumKinds]string{"HystrixCommand", "HystrixThreadPool", "HystrixCollapser"}
+
+var (
+	typeField      = field{"type", typeText, textForm}
+	nameField      = field{"name", nameText, textForm}
+	timeField      = field{"currentTime", currentTime, integerForm}
+	hostsField     = field{"reportingHosts", count(metrics.Hosts), integerForm}
+	cacheHitsField = field{"rollingCountResponsesFromCache", count(metrics.CacheHit), integerForm}
+	cacheField     = field{"propertyValue_requestCacheEnabled", setting(metrics.CacheEnabled), flagForm}
+	windowField    = field{"propertyValue_metricsRollingStatisticalWindowInMilliseconds", setting(metrics.WindowMillis), integerForm}
+)
+
+var eventFields = [metrics.NumKinds][]field{
+	metrics.Command: {
+		typeField, nameField,
+		{"group", groupText, textForm},
+		timeField,
+		{"isCircuitBreakerOpen", count(metrics.OpenHosts), openForm},
+		{"errorPercentage", errorPercentage, integerForm},
+		{"errorCount", errorCount, integerForm},
+		{"requestCount", requestCount, integerForm},
+		{"rollingCountBadRequests", count(metrics.BadRequest), integerForm},
+		{"rollingCountCollapsedRequests", count(metrics.Collapsed), integerForm},
+		{"rollingCountEmit", count(metrics.Emit), integerForm},
+		{"rollingCountExceptionsThrown", count(metrics.ErrorReturned), integerForm},
+		{"rollingCountFailure", count(metrics.Failure), integerForm},
+		{"rollingCountFallbackEmit", count(metrics.FallbackEmit), integerForm},
+		{"rollingCountFallbackFailure", count(metrics.FallbackFailure), integerForm},
+		{"rollingCountFallbackMissing", count(metrics.FallbackMissing), integerForm},
+		{"rollingCountFallbackRejection", count(metrics.FallbackRejected), integerForm},
+		{"rollingCountFallbackSuccess", count(metrics.FallbackSuccess), integerForm},
+		cacheHitsField,
+		{"rollingCountSemaphoreRejected", count(metrics.SemaphoreRejected), integerForm},
+		{"rollingCountShortCircuited", count(metrics.ShortCircuited), integerForm},
+		{"rollingCountSuccess", count(metrics.Success), integerForm},
+		{"rollingCountThreadPoolRejected", count(metrics.PoolRejected), integerForm},
+		{"rollingCountTimeout", count(metrics.Timeout), integerForm},
+		{"currentConcurrentExecutionCount", count(metrics.Active), integerForm},
+		{"rollingMaxConcurrentExecutionCount", count(metrics.PeakActive), integerForm},
+		{"latencyExecute_mean", mainOutline, integerForm},
+		{"latencyExecute", mainOutline + 1, percentilesForm},
+		{"latencyTotal_mean", totalOutline, integerForm},
+		{"latencyTotal", totalOutline + 1, percentilesForm},
+		{"propertyValue_circuitBreakerRequestVolumeThreshold", setting(metrics.VolumeThreshold), integerForm},
+		{"propertyValue_circuitBreakerSleepWindowInMilliseconds", setting(metrics.SleepWindowMillis), integerForm},
+		{"propertyValue_circuitBreakerErrorThresholdPercentage", setting(metrics.ErrorThreshold), integerForm},
+		{"propertyValue_circuitBreakerForceOpen", setting(metrics.ForceOpen), flagForm},
+		{"propertyValue_circuitBreakerForceClosed", setting(metrics.ForceClosed), flagForm},
+		{"propertyValue_circuitBreakerEnabled", setting(metrics.CircuitEnabled), flagForm},
+		{"propertyValue_executionIsolationStrategy", setting(metrics.Inline), strategyForm},
+		{"propertyValue_executionIsolationThreadTimeoutInMilliseconds", threadTimeout, integerForm},
+		{"propertyValue_executionTimeoutInMilliseconds", setting(metrics.TimeoutMillis), integerForm},
+		{"propertyValue_executionIsolationThreadInterruptOnTimeout", setting(metrics.InterruptOnTimeout), flagForm},
+		{"propertyValue_executionIsolationThreadPoolKeyOverride", ignored, nullForm},
+		{"propertyValue_executionIsolationSemaphoreMaxConcurrentRequests", setting(metrics.MaxConcurrent), integerForm},
+		{"propertyValue_fallbackIsolationSemaphoreMaxConcurrentRequests", setting(metrics.MaxConcurrentFallbacks), integerForm},
+		windowField, cacheField,
+		{"propertyValue_requestLogEnabled", setting(metrics.LogEnabled), flagForm},
+		hostsField,
+		{"threadPool", poolText, textForm},
+	},
+	metrics.Pool: {
+		typeField, nameField, timeField,
+		{"currentActiveCount", count(metrics.Active), integerForm},
+		{"currentCompletedTaskCount", count(metrics.TasksCompleted), integerForm},
+		{"currentCorePoolSize", count(metrics.CoreWorkers), integerForm},
+		{"currentLargestPoolSize", count(metrics.PeakWorkers), integerForm},
+		{"currentMaximumPoolSize", count(metrics.MaxWorkers), integerForm},
+		{"currentPoolSize", count(metrics.Workers), integerForm},
+		{"currentQueueSize", count(metrics.Queued), integerForm},
+		{"currentTaskCount", count(metrics.TasksStarted), integerForm},
+		{"rollingCountThreadsExecuted", count(metrics.Executed), integerForm},
+		{"rollingMaxActiveThreads", count(metrics.PeakActive), integerForm},
+		{"rollingCountCommandRejections", count(metrics.Refused), integerForm},
+		{"propertyValue_queueSizeRejectionThreshold", setting(metrics.QueueThreshold), integerForm},
+		windowField, hostsField,
+	},
+	metrics.Collapser: {
+		typeField, nameField, timeField,
+		{"rollingCountRequestsBatched", count(metrics.Batched), integerForm},
+		{"rollingCountBatches", count(metrics.Batches), integerForm},
+		cacheHitsField,
+		{"batchSize_mean", mainOutline, integerForm},
+		{"batchSize", mainOutline + 1, percentilesWithoutMinForm},
+		cacheField,
+		{"propertyValue_maxRequestsInBatch", setting(metrics.MaxBatchSize), integerForm},
+		{"propertyValue_timerDelayInMilliseconds", setting(metrics.BatchDelayMillis), integerForm},
+		hostsField,
+	},
+}
+
+// fieldsByKey serves every type of event, since the type may be the last field to arrive.
+var fieldsByKey = func() map[string]field {
+	byKey := map[string]field{"TypeAndName": {slot: typeAndNameText}}
+	for _, fields := range eventFields {
+		for _, f := range fields {
+			byKey[f.key] = f
+		}
+	}
+	return byKey
+}()
+
+var percentilesByKey = byName(metrics.NumPercentiles)
+
+// byName indexes the values of an enumeration that ends at end.
+func byName[E interface {
+	~uint8
+	String() string
+}](end E) map[string]E {
+	values := map[string]E{}
+	for value := range end {
+		values[value.String()] = value
+	}
+	return values
+}
+
+// unitsPerWireUnit converts Hystrix's milliseconds to a histogram's microseconds. Batch
+// sizes need no converting.
+func unitsPerWireUnit(kind metrics.Kind) float64 {
+	if kind == metrics.Command {
+		return 1000
+	}
+	return 1
+}

@@ -1,0 +1,143 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/fusebox/fusebox/internal/fanout"
+	"github.com/fusebox/fusebox/metrics"
+)
+
+// DefaultInterval is the time between frames unless [Interval] says otherwise.
+const DefaultInterval = 500 * time.Millisecond
+
+const (
+	writeLimit = 10 * time.Second
+	// lastWriteLimit is what a write gets once the stream is ending.
+	lastWriteLimit = 200 * time.Millisecond
+)
+
+// Source is what a [Handler] serves. A *breaker.Registry is one.
+type Source interface {
+	// Snapshot returns the current state.
+	Snapshot() *metrics.Snapshot
+	// Changed returns a channel that is closed when a circuit next changes state.
+	Changed() <-chan struct{}
+}
+
+// Option changes how a [Handler] streams.
+type Option func(*handler)
+
+// Interval sets the time between frames. A change of state is sent at once regardless.
+// It panics if d is not positive.
+func Interval(d time.Duration) Option {
+	if d <= 0 {
+		panic(fmt.Sprintf("stream: invalid option Interval(%s): must be above 0", d))
+	}
+	return func(h *handler) { h.interval = d }
+}
+
+// Handler returns a handler that streams a source's snapshots until the client leaves or the
+// server shuts down. The server's WriteTimeout does not end the stream.
+//
+// A frame is encoded once for all clients, and not at all while there are none. The handler
+// has no authentication of its own: mount it where command names may be seen.
+func Handler(source Source, options ...Option) http.Handler {
+	hub := func(encode func([]byte, *metrics.Snapshot, time.Time) []byte) *fanout.Hub[[]byte] {
+		size := 0
+		return fanout.New(func() []byte {
+			frame := encode(make([]byte, 0, size+size/8), source.Snapshot(), time.Now())
+			size = len(frame)
+			return frame
+		}, source.Changed)
+	}
+	h := &handler{interval: DefaultInterval, hystrix: hub(appendHystrix), native: hub(appendNative)}
+	for _, option := range options {
+		option(h)
+	}
+	return h
+}
+
+type handler struct {
+	interval        time.Duration
+	hystrix, native *fanout.Hub[[]byte]
+	shutdowns       fanout.Shutdowns
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		header.Set("Allow", "GET, HEAD")
+		http.Error(w, "this stream answers GET and HEAD", http.StatusMethodNotAllowed)
+		return
+	}
+	header.Set("Content-Type", "text/event-stream;charset=UTF-8")
+	header.Set("Cache-Control", "no-cache, no-store, max-age=0, must-revalidate")
+	header.Set("Pragma", "no-cache")
+	header.Set("X-Accel-Buffering", "no") // or nginx holds events back
+	header.Add("Vary", encodingHeader)
+	if r.Method == http.MethodHead {
+		return
+	}
+
+	ctx, cancel := h.shutdowns.Context(r)
+	defer cancel()
+	out := &frameWriter{w: w, control: http.NewResponseController(w)}
+	defer context.AfterFunc(ctx, out.hurry)()
+	defer out.hurry()
+	// The request may have used up the server's WriteTimeout already.
+	out.setDeadline(time.Now().Add(writeLimit))
+	if err := out.control.Flush(); errors.Is(err, http.ErrNotSupported) {
+		http.Error(w, "cannot stream: a middleware hides the ResponseWriter's Flush method", http.StatusInternalServerError)
+		return
+	}
+	hub := h.hystrix
+	if r.Header.Get(encodingHeader) == nativeEncoding {
+		hub = h.native
+	}
+	hub.Listen(ctx, h.interval, out.write)
+}
+
+// frameWriter gives each write a deadline of its own in place of the server's.
+type frameWriter struct {
+	w       http.ResponseWriter
+	control *http.ResponseController
+
+	// mu makes hurry's deadline the last one set. It also keeps hurry from touching the
+	// response after the handler has returned, since the handler calls it first.
+	mu     sync.Mutex
+	ending bool
+}
+
+func (f *frameWriter) write(frame []byte) error {
+	f.setDeadline(time.Now().Add(writeLimit))
+	// HTTP/2 resets a stream at its deadline even when nothing is being written.
+	defer f.setDeadline(time.Time{})
+	if _, err := f.w.Write(frame); err != nil {
+		return err
+	}
+	return f.control.Flush()
+}
+
+func (f *frameWriter) setDeadline(t time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.ending {
+		// Behind a middleware that hides the method, the server's own timeout stands.
+		_ = f.control.SetWriteDeadline(t)
+	}
+}
+
+// hurry cuts short a write to a client that has stopped reading.
+func (f *frameWriter) hurry() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.ending {
+		f.ending = true
+		_ = f.control.SetWriteDeadline(time.Now().Add(lastWriteLimit))
+	}
+}

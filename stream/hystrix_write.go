@@ -1,0 +1,123 @@
+package stream
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/go-faster/jx"
+
+	"github.com/fusebox/fusebox/metrics"
+)
+
+// appendHystrix appends a snapshot as Hystrix's events, and the ping that goes with them.
+func appendHystrix(frame []byte, snapshot *metrics.Snapshot, now time.Time) []byte {
+	w := &jx.Writer{Buf: frame}
+	for i := range snapshot.Series {
+		series := &snapshot.Series[i]
+		numbers := hystrixNumbers(series, now)
+		w.RawStr("data: ")
+		separator := `{"`
+		for _, f := range eventFields[series.Kind] {
+			w.RawStr(separator)
+			w.RawStr(f.key)
+			w.RawStr(`":`)
+			writeValue(w, f, series, &numbers)
+			separator = `,"`
+		}
+		w.RawStr("}\n\n")
+	}
+	w.RawStr("ping: \n\n")
+	return w.Buf
+}
+
+// hystrixNumbers works out what to send so that the Hystrix Dashboard draws true figures.
+// It expects Turbine's sums, and divides some of them by the number of hosts. It also drops
+// an event that lacks a field, so here an unknown has to be a zero.
+func hystrixNumbers(series *metrics.Series, now time.Time) (numbers [numNumbers]int64) {
+	counts := &series.Counts
+	hosts := max(1, counts[metrics.Hosts])
+	copy(numbers[:], counts[:])
+	for s := range metrics.NumSettings {
+		// The low end makes a flag true only if it is so on every host.
+		r, known := series.Settings.Get(s)
+		numbers[setting(s)] = int64(r.Min)
+		if !known && s == metrics.CircuitEnabled {
+			numbers[setting(s)] = 1
+		}
+	}
+	numbers[setting(metrics.WindowMillis)] = series.Window().Milliseconds()
+	if series.Kind == metrics.Pool {
+		numbers[setting(metrics.WindowMillis)] *= hosts
+		numbers[setting(metrics.QueueThreshold)] *= hosts
+	}
+	numbers[threadTimeout] = numbers[setting(metrics.TimeoutMillis)]
+	numbers[currentTime] = now.UnixMilli()
+	numbers[requestCount] = counts.Calls() - counts[metrics.ShortCircuited]
+	numbers[errorCount] = counts.Errors() - counts[metrics.ShortCircuited]
+	// Dividing last keeps 29 of 100 from becoming 28%.
+	numbers[errorPercentage] = int64(100 * float64(hosts) * float64(counts.Errors()) / float64(max(1, counts.Calls())))
+
+	unit := unitsPerWireUnit(series.Kind)
+	outline := func(into []int64, h *metrics.Histogram) {
+		mean, _ := h.Mean()
+		into[0] = int64(mean * float64(hosts) / unit)
+		values, _ := h.Percentiles()
+		for p, value := range values {
+			into[1+p] = int64(float64(value) * float64(hosts) / unit)
+		}
+	}
+	outline(numbers[mainOutline:], &series.Histogram)
+	if series.Total == series.Histogram {
+		copy(numbers[totalOutline:], numbers[mainOutline:totalOutline])
+	} else {
+		outline(numbers[totalOutline:], &series.Total)
+	}
+	return numbers
+}
+
+func writeValue(w *jx.Writer, f field, series *metrics.Series, numbers *[numNumbers]int64) {
+	switch f.form {
+	case integerForm:
+		w.Int64(numbers[f.slot])
+	case flagForm:
+		w.Bool(numbers[f.slot] != 0)
+	case nullForm:
+		w.Null()
+	case textForm:
+		w.Str(textOf(series, f.slot))
+	case strategyForm:
+		w.Str([]string{"THREAD", "SEMAPHORE"}[min(1, numbers[f.slot])])
+	case openForm:
+		if open, hosts := numbers[f.slot], series.Counts[metrics.Hosts]; open > 0 && open < hosts {
+			w.Str(fmt.Sprintf(`{"false":%d,"true":%d}`, hosts-open, open))
+		} else {
+			w.Bool(open > 0)
+		}
+	case percentilesForm, percentilesWithoutMinForm:
+		separator := `{"`
+		for p := range metrics.NumPercentiles {
+			if p != metrics.P0 || f.form == percentilesForm {
+				w.RawStr(separator)
+				w.RawStr(p.String())
+				w.RawStr(`":`)
+				w.Int64(numbers[f.slot+slot(p)])
+				separator = `,"`
+			}
+		}
+		w.ObjEnd()
+	}
+}
+
+func textOf(series *metrics.Series, s slot) string {
+	switch s {
+	case typeText:
+		return eventTypes[series.Kind]
+	case groupText:
+		return cmp.Or(series.Group, series.Name)
+	case poolText:
+		return cmp.Or(series.Pool, series.Group, series.Name)
+	default:
+		return series.Name
+	}
+}

@@ -1,0 +1,252 @@
+package stream
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-faster/jx"
+
+	"github.com/fusebox/fusebox/metrics"
+)
+
+var (
+	kindsByName    = byName(metrics.NumKinds)
+	countsByName   = byName(metrics.NumCounts)
+	settingsByName = byName(metrics.NumSettings)
+)
+
+// maxAgeMillis keeps an age within what a time.Duration holds.
+const maxAgeMillis = math.MaxInt64 / int64(time.Millisecond)
+
+// nativeReader decodes native events. Names that it does not know are skipped, so that a
+// later release can add to the encoding without a new version.
+type nativeReader struct {
+	d       jx.Decoder
+	arrived time.Time
+	parts   metrics.Parts
+}
+
+// read decodes an event into a snapshot, whose memory it reuses.
+func (r *nativeReader) read(data []byte, arrived time.Time, into *metrics.Snapshot) error {
+	r.d.ResetBytes(data)
+	r.arrived = arrived
+	*into = metrics.Snapshot{Source: into.Source, Series: into.Series[:0], Transitions: into.Transitions[:0]}
+	var version int64
+	var source []byte
+	err := r.d.ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
+		switch string(key) {
+		case "version":
+			if version, err = d.Int64(); err == nil && version != nativeVersion {
+				err = fmt.Errorf("native encoding version %d, and this release reads %d", version, nativeVersion)
+			}
+			return err
+		case "source":
+			source, err = d.StrAppend(nil)
+			return err
+		case "hosts":
+			return r.readInt(&into.Hosts, metrics.MaxCount)
+		case "missingHosts":
+			return r.readInt(&into.MissingHosts, metrics.MaxCount)
+		case "series":
+			return d.Arr(func(*jx.Decoder) error { return r.readSeries(into) })
+		case "transitions":
+			return d.Arr(func(*jx.Decoder) error { return r.readTransition(into) })
+		}
+		return d.Skip()
+	})
+	if err != nil {
+		return err
+	}
+	if version == 0 {
+		return errors.New("a native event without a version")
+	}
+	keepText(&into.Source, source)
+	into.Transitions = metrics.RecentTransitions(into.Transitions, arrived)
+	return errors.Join(expectEnd(&r.d), sortSeries(into.Series))
+}
+
+func sortSeries(series []metrics.Series) error {
+	for i := 1; i < len(series); i++ {
+		switch order := series[i-1].Compare(series[i].Key); {
+		case order == 0:
+			return fmt.Errorf("%s %q is listed twice", series[i].Kind, series[i].Name)
+		case order > 0:
+			slices.SortFunc(series, func(a, b metrics.Series) int { return a.Compare(b.Key) })
+			i = 0
+		}
+	}
+	return nil
+}
+
+func (r *nativeReader) readSeries(into *metrics.Snapshot) error {
+	// The series that had this place last time most likely has the same texts.
+	into.Series = slices.Grow(into.Series, 1)[:len(into.Series)+1]
+	series := &into.Series[len(into.Series)-1]
+	name, group, pool := series.Name, series.Group, series.Pool
+	*series = metrics.Series{}
+	var knownKind, hasRates, hasTotal bool
+	err := r.d.ObjBytes(func(d *jx.Decoder, key []byte) error {
+		switch string(key) {
+		case "kind":
+			kind, err := d.StrBytes()
+			series.Kind, knownKind = kindsByName[string(kind)]
+			return err
+		case "name":
+			return r.readText(&series.Name, name)
+		case "group":
+			return r.readText(&series.Group, group)
+		case "pool":
+			return r.readText(&series.Pool, pool)
+		case "openForMs":
+			return r.readAge(&series.OpenSince)
+		case "counts":
+			return r.readCounts(series.Counts[:], metrics.MaxCount)
+		case "rates":
+			hasRates = true
+			return r.readCounts(series.Rates[:], math.MaxInt64)
+		case "settings":
+			return r.readSettings(&series.Settings)
+		case "histogram":
+			return r.readHistogram(&series.Histogram)
+		case "total":
+			hasTotal = true
+			return r.readHistogram(&series.Total)
+		}
+		return d.Skip()
+	})
+	switch counts := &series.Counts; {
+	case err != nil:
+		return err
+	case !knownKind:
+		into.Series = into.Series[:len(into.Series)-1]
+		return nil
+	case series.Name == "":
+		return errNoName
+	default:
+		counts[metrics.Hosts] = max(1, counts[metrics.Hosts])
+		counts[metrics.OpenHosts] = min(counts[metrics.OpenHosts], counts[metrics.Hosts])
+		counts[metrics.HalfOpenHosts] = min(counts[metrics.HalfOpenHosts], counts[metrics.OpenHosts])
+	}
+	if !hasRates {
+		setRates(series)
+	}
+	if !hasTotal {
+		series.Total = series.Histogram
+	}
+	return nil
+}
+
+func (r *nativeReader) readCounts(into []int64, eventLimit int64) error {
+	return r.d.ObjBytes(func(d *jx.Decoder, key []byte) error {
+		c, known := countsByName[string(key)]
+		switch {
+		case !known || int(c) >= len(into):
+			return d.Skip()
+		case c <= metrics.Hosts:
+			return r.readInt(&into[c], eventLimit)
+		}
+		err := r.readInt(&into[c], math.MaxInt64)
+		into[c] = min(into[c], maxLevel)
+		return err
+	})
+}
+
+func (r *nativeReader) readSettings(into *metrics.Settings) error {
+	return r.d.ObjBytes(func(d *jx.Decoder, key []byte) error {
+		s, known := settingsByName[string(key)]
+		if !known {
+			return d.Skip()
+		}
+		include := func(d *jx.Decoder) error {
+			value, err := d.Int64()
+			into.Include(s, value)
+			return err
+		}
+		if d.Next() == jx.Array {
+			return d.Arr(include)
+		}
+		return include(d)
+	})
+}
+
+func (r *nativeReader) readHistogram(into *metrics.Histogram) error {
+	parts := &r.parts
+	*parts = metrics.Parts{Samples: parts.Samples[:0], Steps: parts.Steps[:0]}
+	err := r.d.ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
+		switch string(key) {
+		case "samples":
+			parts.Samples, err = d.Base64Append(parts.Samples[:0])
+		case "steps":
+			parts.Steps, err = d.Base64Append(parts.Steps[:0])
+		case "sum":
+			parts.Sum, err = d.Int64()
+		case "summed":
+			parts.Summed, err = d.Int64()
+		case "estimated":
+			parts.Estimated, err = d.Bool()
+		default:
+			err = d.Skip()
+		}
+		return err
+	})
+	if err == nil {
+		*into, err = parts.Histogram()
+	}
+	return err
+}
+
+func (r *nativeReader) readTransition(into *metrics.Snapshot) error {
+	t := metrics.Transition{At: r.arrived}
+	err := r.d.ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
+		switch string(key) {
+		case "instance":
+			return r.readText(&t.Instance, "")
+		case "seq":
+			return r.readInt(&t.Seq, math.MaxInt64)
+		case "command":
+			return r.readText(&t.Command, "")
+		case "open":
+			t.Open, err = d.Bool()
+			return err
+		case "agoMs":
+			return r.readAge(&t.At)
+		}
+		return d.Skip()
+	})
+	into.Transitions = append(into.Transitions, t)
+	return err
+}
+
+func (r *nativeReader) readInt(into *int64, limit int64) (err error) {
+	if *into, err = r.d.Int64(); err == nil && (*into < 0 || *into > limit) {
+		return fmt.Errorf("%d is outside 0 to %d", *into, limit)
+	}
+	return err
+}
+
+func (r *nativeReader) readAge(into *time.Time) error {
+	var millis int64
+	err := r.readInt(&millis, maxAgeMillis)
+	*into = r.arrived.Add(-time.Duration(millis) * time.Millisecond)
+	return err
+}
+
+func (r *nativeReader) readText(into *string, likely string) error {
+	text, err := r.d.StrBytes()
+	*into = likely
+	keepText(into, text)
+	return err
+}
+
+// validText keeps bytes that are not UTF-8 out of everything that we write.
+func validText(text []byte) []byte {
+	if utf8.Valid(text) {
+		return text
+	}
+	return bytes.ToValidUTF8(text, []byte("\uFFFD"))
+}

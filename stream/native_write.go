@@ -1,0 +1,138 @@
+package stream
+
+import (
+	"time"
+
+	"github.com/go-faster/jx"
+
+	"github.com/fusebox/fusebox/metrics"
+)
+
+const (
+	// A client asks for the native encoding with this header, which other emitters ignore.
+	encodingHeader = "Fusebox-Encoding"
+	nativeEncoding = "native-1"
+	nativeEvent    = "fusebox"
+	nativeVersion  = 1
+)
+
+// appendNative appends a snapshot as one event. Times travel as ages, so that no reader has
+// to trust this clock.
+func appendNative(frame []byte, snapshot *metrics.Snapshot, now time.Time) []byte {
+	var e jx.Encoder
+	e.SetBytes(append(frame, "event: "+nativeEvent+"\ndata: "...))
+	e.ObjStart()
+	writeInt(&e, "version", nativeVersion)
+	writeText(&e, "source", snapshot.Source)
+	writeInt(&e, "hosts", snapshot.Hosts)
+	writeInt(&e, "missingHosts", snapshot.MissingHosts)
+	e.FieldStart("series")
+	e.ArrStart()
+	for i := range snapshot.Series {
+		writeSeries(&e, &snapshot.Series[i], now)
+	}
+	e.ArrEnd()
+	e.FieldStart("transitions")
+	e.ArrStart()
+	for _, t := range snapshot.Transitions {
+		e.ObjStart()
+		writeText(&e, "instance", t.Instance)
+		writeInt(&e, "seq", t.Seq)
+		writeText(&e, "command", t.Command)
+		e.FieldStart("open")
+		e.Bool(t.Open)
+		writeAge(&e, "agoMs", t.At, now)
+		e.ObjEnd()
+	}
+	e.ArrEnd()
+	e.ObjEnd()
+	return append(e.Bytes(), "\n\n"...)
+}
+
+func writeSeries(e *jx.Encoder, series *metrics.Series, now time.Time) {
+	e.ObjStart()
+	writeText(e, "kind", series.Kind.String())
+	writeText(e, "name", series.Name)
+	writeText(e, "group", series.Group)
+	writeText(e, "pool", series.Pool)
+	if !series.OpenSince.IsZero() {
+		writeAge(e, "openForMs", series.OpenSince, now)
+	}
+	writeCounts(e, "counts", series.Counts[:])
+	writeCounts(e, "rates", series.Rates[:])
+	e.FieldStart("settings")
+	e.ObjStart()
+	for s := range metrics.NumSettings {
+		r, known := series.Settings.Get(s)
+		if !known {
+			continue
+		}
+		e.FieldStart(s.String())
+		if r.Min == r.Max {
+			e.Int32(r.Min)
+			continue
+		}
+		e.ArrStart()
+		e.Int32(r.Min)
+		e.Int32(r.Max)
+		e.ArrEnd()
+	}
+	e.ObjEnd()
+	writeHistogram(e, "histogram", &series.Histogram)
+	if series.Total != series.Histogram {
+		writeHistogram(e, "total", &series.Total)
+	}
+	e.ObjEnd()
+}
+
+func writeCounts(e *jx.Encoder, key string, counts []int64) {
+	e.FieldStart(key)
+	e.ObjStart()
+	for c, n := range counts {
+		writeInt(e, metrics.Count(c).String(), n)
+	}
+	e.ObjEnd()
+}
+
+func writeHistogram(e *jx.Encoder, key string, h *metrics.Histogram) {
+	parts := h.Parts()
+	e.FieldStart(key)
+	e.ObjStart()
+	writeBytes(e, "samples", parts.Samples)
+	writeBytes(e, "steps", parts.Steps)
+	writeInt(e, "sum", parts.Sum)
+	writeInt(e, "summed", parts.Summed)
+	if parts.Estimated {
+		e.FieldStart("estimated")
+		e.Bool(true)
+	}
+	e.ObjEnd()
+}
+
+func writeAge(e *jx.Encoder, key string, t, now time.Time) {
+	e.FieldStart(key)
+	e.Int64(max(0, now.Sub(t).Milliseconds()))
+}
+
+// These three leave out a zero value.
+
+func writeInt(e *jx.Encoder, key string, n int64) {
+	if n != 0 {
+		e.FieldStart(key)
+		e.Int64(n)
+	}
+}
+
+func writeText(e *jx.Encoder, key, text string) {
+	if text != "" {
+		e.FieldStart(key)
+		e.Str(text)
+	}
+}
+
+func writeBytes(e *jx.Encoder, key string, b []byte) {
+	if len(b) > 0 {
+		e.FieldStart(key)
+		e.Base64(b)
+	}
+}

@@ -1,0 +1,122 @@
+package stream
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+)
+
+const (
+	// maxEvent is room for a native snapshot of some 30,000 busy commands.
+	maxEvent   = 64 << 20
+	readBuffer = 16 << 10
+)
+
+var errEventTooLarge = fmt.Errorf("an event is larger than %d MB", maxEvent>>20)
+
+// eventSink takes what readEvents finds.
+type eventSink interface {
+	// heard is called for a ping, a comment or any other line of the protocol without data.
+	heard()
+	// take returns an error if the data is broken, and then has changed nothing.
+	take(native bool, data []byte) error
+	skipped(err error)
+}
+
+// readEvents reads server-sent events until r ends.
+//
+// The SSE libraries do not fit: they wait for a blank line, which some emitters never send,
+// and copy each event more than once. Here each data line is tried as a whole event. Only
+// lines that fail are joined up, as the standard asks, and tried again.
+func readEvents(r io.Reader, sink eventSink) error {
+	lines := lineReader{in: bufio.NewReaderSize(r, readBuffer)}
+	var native bool
+	var failed failedLines
+	for first := true; ; first = false {
+		line, err := lines.next()
+		if first {
+			line = bytes.TrimPrefix(line, []byte("\uFEFF"))
+		}
+		name, value, hasColon := bytes.Cut(line, []byte(":"))
+		switch value = bytes.TrimSpace(value); {
+		case len(line) == 0:
+			failed.retry(native, sink)
+			native = false
+		case string(name) == "data" && len(value) > 0:
+			if broken := sink.take(native, value); broken == nil {
+				failed.retry(native, sink)
+			} else if failed.add(value, broken); len(failed.data) > maxEvent {
+				return errEventTooLarge
+			}
+		case string(name) == "event":
+			native = string(value) == nativeEvent
+		case hasColon && isProtocolField(name):
+			sink.heard()
+		}
+		if err != nil {
+			failed.retry(native, sink)
+			return err
+		}
+	}
+}
+
+// isProtocolField keeps a page of text, served in place of a stream, from passing for pings.
+func isProtocolField(name []byte) bool {
+	switch string(name) {
+	case "", "ping", "id", "retry", "data":
+		return true
+	}
+	return false
+}
+
+// failedLines is consecutive data lines that were not events by themselves.
+type failedLines struct {
+	data  []byte
+	count int
+	first error
+}
+
+func (f *failedLines) add(line []byte, err error) {
+	if f.count++; f.count == 1 {
+		f.first = err
+	}
+	f.data = append(append(f.data, line...), '\n')
+}
+
+func (f *failedLines) retry(native bool, sink eventSink) {
+	if f.count == 0 {
+		return
+	}
+	if f.count == 1 || sink.take(native, f.data) != nil {
+		for range f.count {
+			sink.skipped(f.first)
+		}
+	}
+	*f = failedLines{}
+}
+
+// lineReader returns lines without copying, unless they are longer than its buffer.
+// bufio.Scanner would search such a line from its start after every read.
+type lineReader struct {
+	in   *bufio.Reader
+	long []byte
+}
+
+// next returns a line without its ending. With an error, it is what came before the error.
+func (l *lineReader) next() ([]byte, error) {
+	line, err := l.in.ReadSlice('\n')
+	if errors.Is(err, bufio.ErrBufferFull) {
+		l.long = append(l.long[:0], line...)
+		for errors.Is(err, bufio.ErrBufferFull) {
+			if len(l.long) > maxEvent {
+				return nil, errEventTooLarge
+			}
+			line, err = l.in.ReadSlice('\n')
+			l.long = append(l.long, line...)
+		}
+		line = l.long
+	}
+	return bytes.TrimRight(line, "\r\n"), err
+}
