@@ -2,10 +2,8 @@ package stream
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/fusebox/fusebox/internal/fanout"
@@ -14,12 +12,6 @@ import (
 
 // DefaultInterval is the time between frames unless [Interval] says otherwise.
 const DefaultInterval = 500 * time.Millisecond
-
-const (
-	writeLimit = 10 * time.Second
-	// lastWriteLimit is what a write gets once the stream is ending.
-	lastWriteLimit = 200 * time.Millisecond
-)
 
 // Source is what a [Handler] serves. A *breaker.Registry is one.
 type Source interface {
@@ -75,6 +67,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "this stream answers GET and HEAD", http.StatusMethodNotAllowed)
 		return
 	}
+	if !canFlush(w) {
+		http.Error(w, "cannot stream: a middleware hides the ResponseWriter's Flush method", http.StatusInternalServerError)
+		return
+	}
 	header.Set("Content-Type", "text/event-stream;charset=UTF-8")
 	header.Set("Cache-Control", "no-cache, no-store, max-age=0, must-revalidate")
 	header.Set("Pragma", "no-cache")
@@ -89,55 +85,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	out := &frameWriter{w: w, control: http.NewResponseController(w)}
 	defer context.AfterFunc(ctx, out.hurry)()
 	defer out.hurry()
-	// The request may have used up the server's WriteTimeout already.
-	out.setDeadline(time.Now().Add(writeLimit))
-	if err := out.control.Flush(); errors.Is(err, http.ErrNotSupported) {
-		http.Error(w, "cannot stream: a middleware hides the ResponseWriter's Flush method", http.StatusInternalServerError)
-		return
-	}
+	w.WriteHeader(http.StatusOK)
 	hub := h.hystrix
 	if r.Header.Get(encodingHeader) == nativeEncoding {
 		hub = h.native
 	}
 	hub.Listen(ctx, h.interval, out.write)
-}
-
-// frameWriter gives each write a deadline of its own in place of the server's.
-type frameWriter struct {
-	w       http.ResponseWriter
-	control *http.ResponseController
-
-	// mu makes hurry's deadline the last one set. It also keeps hurry from touching the
-	// response after the handler has returned, since the handler calls it first.
-	mu     sync.Mutex
-	ending bool
-}
-
-func (f *frameWriter) write(frame []byte) error {
-	f.setDeadline(time.Now().Add(writeLimit))
-	// HTTP/2 resets a stream at its deadline even when nothing is being written.
-	defer f.setDeadline(time.Time{})
-	if _, err := f.w.Write(frame); err != nil {
-		return err
-	}
-	return f.control.Flush()
-}
-
-func (f *frameWriter) setDeadline(t time.Time) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if !f.ending {
-		// Behind a middleware that hides the method, the server's own timeout stands.
-		_ = f.control.SetWriteDeadline(t)
-	}
-}
-
-// hurry cuts short a write to a client that has stopped reading.
-func (f *frameWriter) hurry() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if !f.ending {
-		f.ending = true
-		_ = f.control.SetWriteDeadline(time.Now().Add(lastWriteLimit))
-	}
 }

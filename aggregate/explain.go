@@ -1,0 +1,47 @@
+package aggregate
+
+import (
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"syscall"
+
+	"github.com/fusebox/fusebox/stream"
+)
+
+var (
+	errSilent     = errors.New("connected, but nothing has arrived for 10 s")
+	errNeverSpoke = errors.New("connected, but nothing has arrived yet; hystrix-go sends nothing until a command has run")
+	errClosed     = errors.New("the instance closed the stream")
+	errNotAStream = errors.New("answered without any event; check that the URL is a Hystrix stream")
+)
+
+// explain puts a connection's error in words for the person who has to fix it.
+func explain(err error) string {
+	// This wrapper repeats the URL, user name included.
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapper.Err
+	}
+	if response, ok := errors.AsType[*stream.ResponseError](err); ok && response.Status == http.StatusNotFound {
+		return response.Error() + "; the path is usually /hystrix.stream, or /actuator/hystrix.stream for Spring Boot 2"
+	}
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok && lookup.IsNotFound {
+		return "no such host: " + lookup.Name
+	}
+	if certificate, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return "certificate error: " + certificate.Err.Error()
+	}
+	network, isNetwork := errors.AsType[net.Error](err)
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return "connection refused: nothing is listening there"
+	case isNetwork && network.Timeout():
+		return "timed out: no answer from that address"
+	case errors.Is(err, syscall.ECONNRESET) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
+		return "the connection was cut off"
+	}
+	return err.Error()
+}

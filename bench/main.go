@@ -1,0 +1,64 @@
+// Command bench measures Fusebox beside its peers and floors, and checks the results against
+// the project's goals. docs/performance.md gives the method.
+//
+//	bench [calls] [memory] [fleet] [freshness]
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+)
+
+var sections = []struct {
+	name string
+	run  func(context.Context, *report) error
+}{
+	{"calls", benchCalls},
+	{"memory", benchMemory},
+	{"fleet", benchFleet},
+	{"freshness", benchFreshness},
+}
+
+func main() {
+	listen := flag.String("listen", "", "serve in a role, as a child process of the fleet benchmark")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	var err error
+	if *listen != "" {
+		err = playRole(ctx, *listen, flag.Args())
+	} else {
+		err = run(ctx, flag.Args())
+	}
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, names []string) error {
+	var r report
+	ran := 0
+	for _, section := range sections {
+		if len(names) > 0 && !slices.Contains(names, section.name) {
+			continue
+		}
+		ran++
+		if err := errors.Join(section.run(ctx, &r), r.print(), ctx.Err()); err != nil {
+			return fmt.Errorf("%s: %w", section.name, err)
+		}
+	}
+	if ran < len(names) {
+		return fmt.Errorf("unknown section in %q", names)
+	}
+	if r.missed > 0 {
+		return fmt.Errorf("goals missed: %d", r.missed)
+	}
+	return nil
+}

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+)
+
+// report gathers one table at a time, and counts the goals missed in all of them.
+type report struct {
+	rows   []string
+	missed int
+}
+
+func (r *report) row(cells ...string) { r.rows = append(r.rows, strings.Join(cells, "\t")) }
+
+func (r *report) verdict(met bool) string {
+	if met {
+		return "ok"
+	}
+	r.missed++
+	return "MISSED"
+}
+
+func (r *report) print() error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	if _, err := fmt.Fprintf(table, "%s\n\n", strings.Join(r.rows, "\n")); err != nil {
+		return err
+	}
+	r.rows = nil
+	return table.Flush()
+}
+
+func median(values []float64) float64 {
+	return slices.Sorted(slices.Values(values))[len(values)/2]
+}

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/fusebox/fusebox/aggregate"
+)
+
+// playRole is this program as a child process, so that each party's CPU time is its own.
+func playRole(ctx context.Context, listen string, args []string) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	server := &http.Server{Addr: listen, ReadHeaderTimeout: time.Minute}
+	switch args[0] {
+	case "emit":
+		emitter, err := newEmitter(ctx, args[1:])
+		if err != nil {
+			return err
+		}
+		server.Handler = emitter
+	case "floor":
+		readAll(ctx, fail, args[1:], discard)
+	case "baseline":
+		readAll(ctx, fail, args[1:], decodeEach)
+	default:
+		return fmt.Errorf("unknown role %q", args[0])
+	}
+	go func() { fail(server.ListenAndServe()) }()
+	<-ctx.Done()
+	if err := context.Cause(ctx); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+// readAll uses turbine's own HTTP client, so that any tuning there lowers the floor too.
+func readAll(ctx context.Context, fail func(error), urls []string, read func(io.Reader) error) {
+	client := aggregate.NewClient()
+	for _, url := range urls {
+		go func() { fail(errors.Join(get(ctx, client, url, read), errors.New("a stream ended"))) }()
+	}
+}
+
+func get(ctx context.Context, client *http.Client, url string, read func(io.Reader) error) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: %s", url, response.Status)
+	}
+	return read(response.Body)
+}
+
+func getJSON(ctx context.Context, url string, into any) error {
+	return get(ctx, http.DefaultClient, url, func(r io.Reader) error { return json.NewDecoder(r).Decode(into) })
+}
+
+func discard(r io.Reader) error {
+	_, err := io.Copy(io.Discard, r)
+	return err
+}
+
+func decodeEach(r io.Reader) error {
+	lines := bufio.NewScanner(r)
+	for lines.Scan() {
+		if data, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:")); ok {
+			var event map[string]any
+			if err := json.Unmarshal(data, &event); err != nil {
+				return err
+			}
+		}
+	}
+	return lines.Err()
+}

@@ -1,0 +1,68 @@
+// Package program is what turbine and dashboard share as programs: the command line,
+// logging, following targets, serving, and stopping cleanly.
+package program
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// Run is the whole of a program. It returns when ctx ends.
+type Run func(ctx context.Context, args []string, stdout, stderr io.Writer) error
+
+// Main runs a program until Ctrl-C or SIGTERM, and reports its error in one line.
+func Main(name string, run Run) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	if err := run(ctx, os.Args[1:], os.Stdout, os.Stderr); err != nil && !errors.Is(err, ErrAnswered) {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+		os.Exit(1)
+	}
+}
+
+// ErrAnswered is what [Parse] returns once it has printed the help or the version.
+var ErrAnswered = errors.New("nothing more to do")
+
+// Flags is the command line that both programs take. Embed it in a program's own.
+type Flags struct {
+	Listen  string           `default:"${listen}" placeholder:"HOST:PORT" help:"Address to serve on (default: ${listen})."`
+	Version kong.VersionFlag `help:"Print the version."`
+	Targets []string         `arg:"" optional:"" sep:"none" name:"TARGET" help:"A stream to follow: [CLUSTER=]URL, or [CLUSTER=]host:port for the path /hystrix.stream. Without CLUSTER= it joins the cluster 'default'."`
+}
+
+// About is what differs between the programs' command lines.
+type About struct{ Name, Description, DefaultListen string }
+
+// Parse fills in flags, a pointer to a struct that embeds [Flags].
+func Parse(about About, flags any, args []string, stdout io.Writer) error {
+	answered := false
+	parser, err := kong.New(flags,
+		kong.Name(about.Name), kong.Description(about.Description),
+		kong.Vars{"listen": about.DefaultListen, "version": about.Name + " " + version()},
+		kong.Writers(stdout, stdout), kong.Exit(func(int) { answered = true }))
+	if err != nil {
+		return err
+	}
+	if _, err = parser.Parse(args); answered {
+		return ErrAnswered
+	} else if err != nil {
+		return fmt.Errorf("%w (see %s --help)", err, about.Name)
+	}
+	return nil
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version + " " + info.GoVersion
+	}
+	return "(unknown)"
+}

@@ -1,0 +1,64 @@
+package stream
+
+import (
+	"net/http"
+	"sync"
+	"time"
+)
+
+const (
+	writeLimit = 10 * time.Second
+	// lastWriteLimit is what a write gets once the stream is ending.
+	lastWriteLimit = 200 * time.Millisecond
+)
+
+// frameWriter gives each write a deadline of its own in place of the server's.
+type frameWriter struct {
+	w       http.ResponseWriter
+	control *http.ResponseController
+
+	// mu makes hurry's deadline the last one set. It also keeps hurry from touching the
+	// response after the handler has returned, since the handler calls it first.
+	mu     sync.Mutex
+	ending bool
+}
+
+func (f *frameWriter) write(frame []byte) error {
+	f.setDeadline(time.Now().Add(writeLimit))
+	// HTTP/2 resets a stream at its deadline even when nothing is being written.
+	defer f.setDeadline(time.Time{})
+	if _, err := f.w.Write(frame); err != nil {
+		return err
+	}
+	return f.control.Flush()
+}
+
+func (f *frameWriter) setDeadline(t time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.ending {
+		// Behind a middleware that hides the method, the server's own timeout stands.
+		_ = f.control.SetWriteDeadline(t)
+	}
+}
+
+// hurry cuts short a write to a client that has stopped reading.
+func (f *frameWriter) hurry() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.ending {
+		f.ending = true
+		_ = f.control.SetWriteDeadline(time.Now().Add(lastWriteLimit))
+	}
+}
+
+// canFlush looks where http.ResponseController does, without committing the response.
+func canFlush(w http.ResponseWriter) bool {
+	switch w := w.(type) {
+	case http.Flusher, interface{ FlushError() error }:
+		return true
+	case interface{ Unwrap() http.ResponseWriter }:
+		return canFlush(w.Unwrap())
+	}
+	return false
+}
