@@ -1,0 +1,158 @@
+package breaker_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/fusebox/fusebox/breaker"
+	m "github.com/fusebox/fusebox/metrics"
+)
+
+// model is the circuit as the docs describe it, written for clarity alone.
+type model struct {
+	volume, percent, limit int
+	sleep                  time.Duration
+
+	now, openedAt, probeUntil time.Duration
+	state                     breaker.State
+	// era counts changes of state. A call has a say only in the era that admitted it.
+	era, running int
+	ended        []modelCall
+}
+
+type modelCall struct {
+	at      time.Duration
+	outcome m.Count
+	// era is -1 for a call that the circuit does not judge by.
+	era int
+}
+
+func (c *model) moveTo(state breaker.State) {
+	c.state, c.openedAt = state, c.now
+	c.era++
+}
+
+// admit returns the outcome of a call that is refused, or else Success.
+func (c *model) admit(rejected m.Count) m.Count {
+	switch {
+	case c.state == breaker.Open && c.now >= c.openedAt+c.sleep:
+		c.moveTo(breaker.HalfOpen)
+	case c.state == breaker.Open, c.state == breaker.HalfOpen && c.now < c.probeUntil:
+		c.ended = append(c.ended, modelCall{c.now, m.ShortCircuited, -1})
+		return m.ShortCircuited
+	}
+	c.probeUntil = c.now + max(c.sleep, time.Second)
+	if c.running >= c.limit {
+		c.judge(c.era, rejected)
+		return rejected
+	}
+	c.running++
+	return m.Success
+}
+
+func (c *model) judge(era int, outcome m.Count) {
+	neutral := outcome == m.BadRequest
+	if era != c.era || neutral {
+		c.ended = append(c.ended, modelCall{c.now, outcome, -1})
+	} else {
+		c.ended = append(c.ended, modelCall{c.now, outcome, era})
+	}
+	switch {
+	case era != c.era:
+	case c.state == breaker.HalfOpen && neutral:
+		c.probeUntil = 0
+	case c.state == breaker.HalfOpen && outcome == m.Success:
+		c.moveTo(breaker.Closed)
+	case c.state == breaker.HalfOpen:
+		c.moveTo(breaker.Open)
+	case !neutral:
+		calls := c.count(func(k modelCall) bool { return k.era == era })
+		errors := c.count(func(k modelCall) bool { return k.era == era && k.outcome != m.Success })
+		if calls >= c.volume && 100*errors >= c.percent*calls {
+			c.moveTo(breaker.Open)
+		}
+	}
+}
+
+func (c *model) count(matches func(modelCall) bool) (n int) {
+	for _, k := range c.ended {
+		if k.at/time.Second > c.now/time.Second-10 && matches(k) {
+			n++
+		}
+	}
+	return n
+}
+
+func TestCircuitAgreesWithAModel(t *testing.T) {
+	endings := map[m.Count]work{m.Success: succeed, m.Failure: fail, m.BadRequest: badInput}
+	outcomes := rapid.SampledFrom([]m.Count{m.Success, m.Success, m.Failure, m.Failure, m.BadRequest})
+	rapid.Check(t, func(t *rapid.T) {
+		rapid.SyncTest(t, func(t *rapid.T) {
+			want := model{
+				volume: rapid.IntRange(0, 6).Draw(t, "volume"), percent: rapid.IntRange(0, 100).Draw(t, "percent"),
+				limit: rapid.IntRange(1, 4).Draw(t, "limit"), sleep: time.Duration(rapid.IntRange(0, 4000).Draw(t, "sleep")) * ms,
+			}
+			options, rejected := with(breaker.Timeout(0), breaker.VolumeThreshold(want.volume), breaker.ErrorThreshold(want.percent),
+				breaker.MaxConcurrent(want.limit), breaker.SleepWindow(want.sleep)), m.PoolRejected
+			if rapid.Bool().Draw(t, "inline") {
+				options, rejected = append(options, breaker.Inline()), m.SemaphoreRejected
+			}
+			reg := breaker.NewRegistry()
+			command := reg.Command("Get", options...)
+
+			type running struct {
+				era    int
+				ending chan work
+			}
+			var calls []running
+			defer func() {
+				for _, call := range calls {
+					call.ending <- succeed
+				}
+			}()
+			start := func(*rapid.T) {
+				ending := make(chan work, 1)
+				go func() {
+					_, _ = breaker.Do(context.Background(), command, func(ctx context.Context) (string, error) { return (<-ending)(ctx) })
+				}()
+				synctest.Wait()
+				if want.admit(rejected) == m.Success {
+					calls = append(calls, running{want.era, ending})
+				}
+			}
+			end := func(t *rapid.T) {
+				if len(calls) == 0 {
+					return
+				}
+				i, outcome := rapid.IntRange(0, len(calls)-1).Draw(t, "call"), outcomes.Draw(t, "outcome")
+				calls[i].ending <- endings[outcome]
+				synctest.Wait()
+				want.running--
+				want.judge(calls[i].era, outcome)
+				calls = append(calls[:i], calls[i+1:]...)
+			}
+			t.Repeat(map[string]func(*rapid.T){
+				"start": start, "end": end,
+				"start and end": func(t *rapid.T) { start(t); end(t) },
+				"wait": func(t *rapid.T) {
+					d := time.Duration(rapid.IntRange(1, 6000).Draw(t, "ms")) * ms
+					time.Sleep(d)
+					want.now += d
+				},
+				"": func(t *rapid.T) {
+					require.Equal(t, want.state, command.State())
+					counts := reg.Snapshot().Series[0].Counts
+					require.EqualValues(t, want.running, counts[m.Active])
+					for _, outcome := range []m.Count{m.Success, m.Failure, m.BadRequest, m.ShortCircuited, rejected} {
+						require.EqualValues(t, want.count(func(k modelCall) bool { return k.outcome == outcome }), counts[outcome], outcome)
+					}
+				},
+			})
+		})
+	})
+}

@@ -1,0 +1,110 @@
+package breaker_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fusebox/fusebox/breaker"
+	m "github.com/fusebox/fusebox/metrics"
+)
+
+func (f *fixture) setting(s m.Setting) int32 {
+	r, _ := f.series().Settings.Get(s)
+	return r.Min
+}
+
+func TestSameNameIsTheSameCommand(t *testing.T) {
+	withCommand(t, with(breaker.Timeout(300*ms)), func(f *fixture) {
+		assert.Same(f, f.command, f.reg.Command("Get"))
+		assert.Same(f, f.command, f.reg.Command("Get", breaker.Timeout(300*ms)))
+		assert.Empty(f, f.log.String())
+
+		assert.Same(f, f.command, f.reg.Command("Get", breaker.Timeout(time.Minute), breaker.VolumeThreshold(3)))
+		assert.EqualValues(f, 300, f.setting(m.TimeoutMillis))
+		assert.EqualValues(f, 3, f.setting(m.VolumeThreshold))
+		assert.Contains(f, f.log.String(), "option=Timeout(1m0s) first=Timeout(300ms)")
+	})
+}
+
+func TestInvalidOptionIsReportedByName(t *testing.T) {
+	for message, option := range map[string]breaker.Option{
+		"Timeout(-1s): must be at least 0s":        breaker.Timeout(-time.Second),
+		"MaxConcurrent(0): must be at least 1":     breaker.MaxConcurrent(0),
+		"ErrorThreshold(101): must be at most 100": breaker.ErrorThreshold(101),
+		"VolumeThreshold(-1): must be at least 0":  breaker.VolumeThreshold(-1),
+		`Group(""): must not be empty`:             breaker.Group(""),
+	} {
+		reg := breaker.NewRegistry()
+		command := reg.Command("Get", option)
+		_, err := breaker.DoWithFallback(t.Context(), command, succeed, useCopy)
+		require.EqualError(t, err, `breaker: command "Get": invalid option `+message)
+		assert.Equal(t, err, command.Err())
+		assert.Empty(t, reg.Snapshot().Series)
+		require.ErrorContains(t, breaker.NewRegistry(option).Command("Get").Err(), message)
+		require.ErrorContains(t, reg.Command("Get").Configure(breaker.ForceOpen(true), option), message)
+		assert.Equal(t, breaker.Closed, reg.Command("Get").State(), "no part of a bad change applies")
+	}
+	assert.ErrorContains(t, breaker.NewRegistry().Command("").Err(), "the name is empty")
+}
+
+func TestLayersOfOptions(t *testing.T) {
+	f := fixture{T: t, reg: breaker.NewRegistry(breaker.Timeout(100*ms), breaker.VolumeThreshold(100), breaker.ErrorThreshold(100))}
+	f.command = f.reg.Command("Get", breaker.VolumeThreshold(2), breaker.ErrorThreshold(2))
+	require.NoError(t, f.command.Configure(breaker.ErrorThreshold(3)))
+	assert.EqualValues(t, 5000, f.setting(m.SleepWindowMillis))
+	assert.EqualValues(t, 100, f.setting(m.TimeoutMillis))
+	assert.EqualValues(t, 2, f.setting(m.VolumeThreshold))
+	assert.EqualValues(t, 3, f.setting(m.ErrorThreshold))
+}
+
+func TestCallInFlightKeepsItsSettings(t *testing.T) {
+	withBothStrategies(t, nil, func(f *fixture) {
+		running := f.start(f.Context(), after(500*ms, succeed), nil)
+		require.NoError(f, f.command.Configure(breaker.Timeout(ms), breaker.Window(time.Minute)))
+		require.NoError(f, (<-running).err)
+		assert.ErrorIs(f, f.do(after(500*ms, succeed)), breaker.ErrTimeout)
+	})
+}
+
+func TestCommandsOfAGroupShareAPool(t *testing.T) {
+	withCommand(t, with(breaker.Group("Users"), breaker.MaxConcurrent(1)), func(f *fixture) {
+		f.start(f.Context(), after(100*ms, succeed), nil)
+		_, err := breaker.Do(f.Context(), f.reg.Command("Put", breaker.Group("Users")), succeed)
+		require.ErrorIs(f, err, breaker.ErrRejected)
+		_, err = breaker.Do(f.Context(), f.reg.Command("Other"), succeed)
+		require.NoError(f, err)
+
+		pool := f.reg.Snapshot().Find(m.Pool, "Users")
+		assertEvents(f.T, pool, events{m.Executed: 1, m.Refused: 1})
+		assert.EqualValues(f, 1, pool.Counts[m.Active])
+	})
+}
+
+func TestExecuteLatencyIsTheFunctionAloneAndTotalAddsTheFallback(t *testing.T) {
+	withBothStrategies(t, nil, func(f *fixture) {
+		<-f.start(f.Context(), after(10*ms, fail), slowCopy(30*ms))
+		function, _ := f.series().Histogram.Percentiles()
+		total, _ := f.series().Total.Percentiles()
+		assert.EqualValues(f, 10_000, function[m.P50])
+		assert.EqualValues(f, 40_000, total[m.P50])
+
+		time.Sleep(10 * time.Second)
+		assert.Zero(f, f.series().Histogram.Count(), "latency leaves with the counts")
+		f.assertEvents(nil)
+	})
+}
+
+func TestSteadyLoadShowsASteadyRate(t *testing.T) {
+	withCommand(t, nil, func(f *fixture) {
+		for i := range 1300 {
+			f.repeat(1, succeed)
+			time.Sleep(10 * ms)
+			if i > 1100 {
+				require.InDelta(f, 100, f.series().Rates.CallsPerSecond(), 0.2)
+			}
+		}
+	})
+}

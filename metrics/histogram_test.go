@@ -1,0 +1,179 @@
+package metrics_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/fusebox/fusebox/internal/testkit"
+	"github.com/fusebox/fusebox/metrics"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+var shares = [metrics.NumPercentiles]float64{0, .25, .5, .75, .9, .95, .99, .995, 1}
+
+func histogramOf(values ...int64) metrics.Histogram {
+	var r metrics.Recorder
+	for _, value := range values {
+		r.Record(value, 1)
+	}
+	return metrics.Collect(&r)
+}
+
+func mergeHistograms(histograms ...metrics.Histogram) *metrics.Histogram {
+	var m metrics.Merger
+	for _, h := range histograms {
+		m.Add(&metrics.Snapshot{Series: []metrics.Series{{Histogram: h}}})
+	}
+	return &m.Take().Series[0].Histogram
+}
+
+// latencies spreads values over every magnitude.
+var latencies = rapid.Custom(func(t *rapid.T) int64 {
+	return rapid.Int64Range(0, 1<<rapid.IntRange(1, 31).Draw(t, "bits")).Draw(t, "value")
+})
+
+func TestMergedPercentilesAreWithinOnePercentOfThePooledSamples(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		hosts := rapid.SliceOfN(rapid.SliceOfN(latencies, 1, 300), 1, 6).Draw(t, "hosts")
+		var histograms []metrics.Histogram
+		for _, values := range hosts {
+			histograms = append(histograms, histogramOf(values...))
+		}
+		merged := mergeHistograms(histograms...)
+
+		pooled := slices.Sorted(slices.Values(slices.Concat(hosts...)))
+		got, known := merged.Percentiles()
+		require.True(t, known)
+		assert.True(t, merged.Exact())
+		assert.EqualValues(t, len(pooled), merged.Count())
+		for p, share := range shares {
+			want := pooled[max(1, int(math.Ceil(share*float64(len(pooled))-1e-9)))-1]
+			assert.InDelta(t, want, got[p], float64(want)/100, "percentile %s", metrics.Percentile(p))
+		}
+		var sum float64
+		for _, value := range pooled {
+			sum += float64(value)
+		}
+		mean, _ := merged.Mean()
+		assert.InDelta(t, sum/float64(len(pooled)), mean, 1e-3)
+	})
+}
+
+func TestRoundValuesReadBackUnchanged(t *testing.T) {
+	for _, value := range []int64{0, 1, 255, 10_000, 250_000, 1_000_000, 60_000_000} {
+		h := histogramOf(value)
+		got, _ := h.Percentiles()
+		assert.Equal(t, value, got[metrics.P50])
+	}
+}
+
+func TestValuesOutOfRangeAreClampedNotDropped(t *testing.T) {
+	h := histogramOf(-5, math.MaxInt64)
+	got, _ := h.Percentiles()
+	assert.EqualValues(t, 2, h.Count())
+	assert.Zero(t, got[metrics.P0])
+	assert.InEpsilon(t, metrics.MaxValue, got[metrics.P100], 0.01)
+}
+
+func TestEmptyHistogramKnowsNothing(t *testing.T) {
+	var h metrics.Histogram
+	_, hasMean := h.Mean()
+	_, hasPercentiles := h.Percentiles()
+	assert.False(t, hasMean)
+	assert.False(t, hasPercentiles)
+}
+
+var outlines = rapid.Custom(func(t *rapid.T) metrics.Outline {
+	values := rapid.SliceOfN(latencies, int(metrics.NumPercentiles), int(metrics.NumPercentiles)).Draw(t, "values")
+	slices.Sort(values)
+	outline := metrics.Outline{Mean: float64(values[metrics.P50])}
+	for p, value := range values {
+		outline.Percentiles[p] = float64(value)
+	}
+	return outline
+})
+
+func TestHostsWithOneOutlineMergeToThatOutline(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		outline := outlines.Draw(t, "outline")
+		counts := rapid.Int64Range(100, 1e6)
+		merged := mergeHistograms(outline.Histogram(counts.Draw(t, "a"), 1), outline.Histogram(counts.Draw(t, "b"), 1))
+		got, _ := merged.Percentiles()
+		assert.False(t, merged.Exact())
+		for p, want := range outline.Percentiles {
+			assert.InDelta(t, want, got[p], want/100, "percentile %s", metrics.Percentile(p))
+		}
+	})
+}
+
+func flatOutline(value float64) *metrics.Outline {
+	outline := &metrics.Outline{Mean: value}
+	for p := range outline.Percentiles {
+		outline.Percentiles[p] = value
+	}
+	return outline
+}
+
+func TestOutlinesWeighByTheirCalls(t *testing.T) {
+	merged := mergeHistograms(flatOutline(10).Histogram(9900, 1000), flatOutline(1000).Histogram(100, 1000))
+	got, _ := merged.Percentiles()
+	mean, _ := merged.Mean()
+	assert.EqualValues(t, 10_000, got[metrics.P50])
+	assert.EqualValues(t, 10_000, got[metrics.P99])
+	assert.EqualValues(t, 1_000_000, got[metrics.P995])
+	assert.InDelta(t, 19_900, mean, 0.5)
+}
+
+func TestOutlineWithoutCallsLeavesAHistogramExact(t *testing.T) {
+	assert.True(t, mergeHistograms(histogramOf(5), flatOutline(1000).Histogram(0, 1)).Exact())
+}
+
+func TestOutlineMayKnowOnlyItsMean(t *testing.T) {
+	outline := flatOutline(metrics.Unknown)
+	outline.Mean = 7
+	h := outline.Histogram(10, 1)
+	mean, hasMean := h.Mean()
+	_, hasPercentiles := h.Percentiles()
+	assert.True(t, hasMean)
+	assert.InDelta(t, 7, mean, 0)
+	assert.False(t, hasPercentiles)
+}
+
+var histograms = rapid.OneOf(
+	rapid.Map(rapid.SliceOfN(latencies, 0, 20), func(values []int64) metrics.Histogram { return histogramOf(values...) }),
+	rapid.Custom(func(t *rapid.T) metrics.Histogram {
+		outline := outlines.Draw(t, "outline")
+		return outline.Histogram(rapid.Int64Range(0, 1e6).Draw(t, "count"), 1)
+	}),
+)
+
+func TestPartsGiveBackTheHistogram(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		h := mergeHistograms(rapid.SliceOfN(histograms, 2, 4).Draw(t, "parts")...)
+		parts := h.Parts()
+		again, err := parts.Histogram()
+		require.NoError(t, err)
+		assert.Equal(t, *h, again)
+	})
+}
+
+func TestMalformedPartsAreRefused(t *testing.T) {
+	for name, parts := range map[string]metrics.Parts{
+		"cut short":            {Samples: []byte{5}},
+		"bucket repeated":      {Samples: []byte{5, 2, 0, 2}},
+		"bucket past the end":  {Samples: []byte{0xff, 0x7f, 2}},
+		"negative count":       {Samples: []byte{5, 1}},
+		"level below zero":     {Steps: []byte{5, 1}},
+		"fraction of a sample": {Steps: []byte{5, 2, 1, 1}},
+		"negative sum":         {Sum: -1},
+	} {
+		_, err := parts.Histogram()
+		assert.Error(t, err, name)
+	}
+}

@@ -1,0 +1,140 @@
+package metrics_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/fusebox/fusebox/metrics"
+)
+
+var (
+	names = rapid.SampledFrom([]string{"", "a", "b", "c"})
+	times = rapid.Map(rapid.Int64Range(1, 5), func(s int64) time.Time { return time.Unix(s, 0) })
+)
+
+var anySeries = rapid.Custom(func(t *rapid.T) metrics.Series {
+	s := metrics.Series{
+		Key:   metrics.Key{Kind: metrics.Kind(rapid.IntRange(0, 2).Draw(t, "kind")), Name: names.Draw(t, "name")},
+		Group: names.Draw(t, "group"), Pool: names.Draw(t, "pool"),
+		OpenSince: rapid.OneOf(rapid.Just(time.Time{}), times).Draw(t, "openSince"),
+		Histogram: histograms.Draw(t, "histogram"), Total: histograms.Draw(t, "total"),
+	}
+	for c := range metrics.NumCounts {
+		s.Counts[c] = rapid.Int64Range(0, 1e6).Draw(t, "count")
+	}
+	for c := range metrics.NumRates {
+		s.Rates.Set(c, float64(s.Counts[c]), time.Duration(rapid.IntRange(1, 60).Draw(t, "window"))*time.Second)
+	}
+	for _, setting := range rapid.SliceOfN(rapid.IntRange(0, int(metrics.NumSettings)-1), 0, 5).Draw(t, "settings") {
+		s.Settings.Include(metrics.Setting(setting), rapid.Int64Range(0, 3).Draw(t, "value"))
+	}
+	return s
+})
+
+var snapshots = rapid.Custom(func(t *rapid.T) *metrics.Snapshot {
+	transitions := rapid.Custom(func(t *rapid.T) metrics.Transition {
+		return metrics.Transition{
+			Instance: names.Draw(t, "instance"), Command: names.Draw(t, "command"),
+			Open: rapid.Bool().Draw(t, "open"), At: times.Draw(t, "at"),
+		}
+	})
+	return &metrics.Snapshot{
+		Hosts: rapid.Int64Range(1, 5).Draw(t, "hosts"), MissingHosts: rapid.Int64Range(0, 2).Draw(t, "missing"),
+		Series:      rapid.SliceOfNDistinct(anySeries, 0, 5, func(s metrics.Series) metrics.Key { return s.Key }).Draw(t, "series"),
+		Transitions: rapid.SliceOfN(transitions, 0, 3).Draw(t, "transitions"),
+	}
+})
+
+func mergeInRandomGroups(t *rapid.T, all []*metrics.Snapshot) *metrics.Snapshot {
+	if len(all) == 1 || rapid.IntRange(0, 3).Draw(t, "flat") == 0 {
+		return metrics.Merge(all...)
+	}
+	cut := rapid.IntRange(1, len(all)-1).Draw(t, "cut")
+	return metrics.Merge(mergeInRandomGroups(t, all[:cut]), mergeInRandomGroups(t, all[cut:]))
+}
+
+func TestMergeIsTheSameInAnyOrderAndGrouping(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		all := rapid.SliceOfN(snapshots, 1, 7).Draw(t, "snapshots")
+		assert.Equal(t, metrics.Merge(all...), mergeInRandomGroups(t, rapid.Permutation(all).Draw(t, "order")))
+	})
+}
+
+func TestMergeAddsUpCountsByKindAndName(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		all := rapid.SliceOfN(snapshots, 1, 7).Draw(t, "snapshots")
+		want := map[metrics.Key]metrics.Counts{}
+		for _, snapshot := range all {
+			for _, series := range snapshot.Series {
+				sum := want[series.Key]
+				for c, n := range series.Counts {
+					sum[c] += n
+				}
+				want[series.Key] = sum
+			}
+		}
+		merged := metrics.Merge(all...)
+		require.Len(t, merged.Series, len(want))
+		assert.True(t, slices.IsSortedFunc(merged.Series, func(a, b metrics.Series) int { return a.Compare(b.Key) }))
+		for key, counts := range want {
+			assert.Equal(t, counts, merged.Find(key.Kind, key.Name).Counts)
+		}
+	})
+}
+
+func TestMergerKeepsNothingFromItsLastMerge(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var m metrics.Merger
+		m.Add(snapshots.Draw(t, "earlier"))
+		m.Take()
+		later := snapshots.Draw(t, "later")
+		m.Add(later)
+		assert.Equal(t, metrics.Merge(later), m.Take())
+	})
+}
+
+func host(outcome metrics.Count, calls int64, latency, window time.Duration) *metrics.Snapshot {
+	var r metrics.Recorder
+	r.Record(latency.Microseconds(), calls)
+	s := metrics.Series{Key: metrics.Key{Name: "Get"}, Histogram: metrics.Collect(&r)}
+	s.Counts[outcome] = calls
+	s.Rates.Set(outcome, float64(calls), window)
+	s.Settings.Include(metrics.WindowMillis, window.Milliseconds())
+	return &metrics.Snapshot{Hosts: 1, Series: []metrics.Series{s}}
+}
+
+func TestSmallFailingHostDoesNotOutweighALargeHealthyOne(t *testing.T) {
+	merged := metrics.Merge(
+		host(metrics.Success, 9900, 10*time.Millisecond, metrics.DefaultWindow),
+		host(metrics.Failure, 100, time.Second, metrics.DefaultWindow),
+	).Series[0]
+	percentiles, _ := merged.Histogram.Percentiles()
+	assert.InDelta(t, 1, merged.Counts.ErrorPercent(), 0)
+	assert.EqualValues(t, 10_000, percentiles[metrics.P50])
+}
+
+func TestRateIsTheSumOfEachHostOverItsOwnWindow(t *testing.T) {
+	merged := metrics.Merge(host(metrics.Success, 100, 0, 10*time.Second), host(metrics.Success, 600, 0, time.Minute)).Series[0]
+	assert.InDelta(t, 20, merged.Rates.CallsPerSecond(), 0)
+	assert.Equal(t, 35*time.Second, merged.Window(), "700 calls at 20 a second")
+}
+
+func TestOpenCircuitNeverLooksHealthy(t *testing.T) {
+	counts := metrics.Counts{metrics.ShortCircuited: 50, metrics.BadRequest: 7, metrics.Cancelled: 8, metrics.CacheHit: 9}
+	assert.EqualValues(t, 50, counts.Calls())
+	assert.InDelta(t, 100, counts.ErrorPercent(), 0)
+}
+
+func TestOnlyTheNewestTransitionsAreKept(t *testing.T) {
+	var s metrics.Snapshot
+	for i := range int64(metrics.MaxTransitions + 10) {
+		s.Transitions = append(s.Transitions, metrics.Transition{Seq: i, At: time.Unix(i, 0)})
+	}
+	assert.Equal(t, s.Transitions[10:], metrics.Merge(&s).Transitions)
+	assert.Len(t, metrics.RecentTransitions(s.Transitions, s.Transitions[len(s.Transitions)-1].At), 61)
+}
