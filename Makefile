@@ -17,7 +17,7 @@ test: ## every test, with the race detector; those that need Chromium or Node sk
 lint: bin/golangci-lint node_modules
 	set -e; for module in $(MODULES); do (cd $$module && go mod tidy -diff && $(CURDIR)/bin/golangci-lint run); done
 	npx eslint
-	npx tsc
+	npx tsc --checkJs
 
 bench: build ## Fusebox beside its peers; BENCH="calls fleet" picks sections
 	go -C bench build -o ../bin/ .

@@ -23,8 +23,8 @@ func benchCalls(ctx context.Context, r *report) error {
 	r.row("ONE CALL", "GOROUTINES", "FUSEBOX", "ALLOCS", "PEER", "", "ALLOCS", "FASTER BY", "GOAL", "")
 	for _, c := range callCases() {
 		for i, goal := range c.goals {
-			if ctx.Err() != nil {
-				return nil
+			if err := ctx.Err(); err != nil {
+				return err
 			}
 			goroutines := i + 1
 			var ours, theirs, ratios []float64

@@ -77,9 +77,9 @@ func TestNeitherTimeNorLookingClosesACircuit(t *testing.T) {
 func TestExactlyOneOfFiftyCallersProbes(t *testing.T) {
 	withBothStrategies(t, nil, func(f *fixture) {
 		f.trip()
-		time.Sleep(sleepWindow - 1)
+		time.Sleep(sleepWindow - ms)
 		require.ErrorIs(f, f.do(succeed), breaker.ErrOpen)
-		time.Sleep(1)
+		time.Sleep(ms)
 		var runs atomic.Int64
 		for range 50 {
 			go f.repeat(1, func(ctx context.Context) (string, error) {

@@ -144,6 +144,8 @@ func serveUntilDone(ctx context.Context, listener net.Listener, handler http.Han
 		// Only a client that is stuck, or has sent nothing, can still be here.
 		_ = server.Close()
 	}
-	<-failed
+	if err := <-failed; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
 	return nil
 }

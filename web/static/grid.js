@@ -37,8 +37,8 @@ export class Grid {
       if (card.element === next) next = next.nextElementSibling;
       else this.#parent.insertBefore(card.element, next);
     }
-    this.#frame ||= requestAnimationFrame(() => {
-      this.#frame = 0;
+    cancelAnimationFrame(this.#frame);
+    this.#frame = requestAnimationFrame(() => {
       for (const card of this.#inView) card.paint();
     });
   }

@@ -1,0 +1,99 @@
+package e2e
+
+import (
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fusebox/fusebox/internal/api"
+	"github.com/fusebox/fusebox/internal/launch"
+	"github.com/fusebox/fusebox/internal/testkit"
+)
+
+var programs = []string{"turbine", "dashboard"}
+
+func runToEnd(t *testing.T, name string, args ...string) (output string, status int) {
+	text, err := exec.CommandContext(t.Context(), bin(name), args...).CombinedOutput()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return string(text), exit.ExitCode()
+	}
+	require.NoError(t, err)
+	return string(text), 0
+}
+
+func TestHelpAndVersion(t *testing.T) {
+	for _, name := range programs {
+		for flag, want := range map[string]string{"--help": `(?s)^Usage: ` + name + `.*--listen`, "--version": `^` + name + ` \S+ go1\.\S+\n$`} {
+			output, status := runToEnd(t, name, flag)
+			assert.Zero(t, status)
+			assert.Regexp(t, want, output)
+		}
+	}
+}
+
+func TestMistakeGivesOneLineThatSaysWhatToChange(t *testing.T) {
+	taken := serve(t, http.NotFoundHandler()).Listener.Addr().String()
+	for _, name := range programs {
+		for want, args := range map[string][]string{
+			"add a port, as in localhost:8080":  {"localhost"},
+			"choose another port with --listen": {"--listen", taken},
+			"write HOST:PORT":                   {"--listen", "8080"},
+			`did you mean "--listen"`:           {"--lisen", taken},
+		} {
+			output, status := runToEnd(t, name, args...)
+			assert.Equal(t, 1, status)
+			assert.Contains(t, output, want)
+			assert.Equal(t, 1, strings.Count(output, "\n"), output)
+		}
+	}
+}
+
+func TestSIGTERMEndsStreamsCleanly(t *testing.T) {
+	for _, name := range programs {
+		server := start(t, name, serveStream(t, testkit.NewSource()))
+		response, err := http.Get(server.URL() + "/turbine.stream")
+		require.NoError(t, err)
+		require.NoError(t, server.Stop())
+		assert.NoError(t, response.Write(new(strings.Builder)), "the body ends, and is not cut off")
+	}
+}
+
+func TestDemoShowsAFailureAndStopsEverythingOnCtrlC(t *testing.T) {
+	var output testkit.Output
+	demo, err := launch.Start(t.Context(), bin("demo"), launch.AnyPort, &output)
+	require.NoError(t, err, output.String())
+	defer func() { _ = demo.Stop() }()
+	testkit.Eventually(t, func(t *assert.CollectT) {
+		var reply struct{ Commands []api.Command }
+		getJSON(t, demo.URL()+"/api/v1/clusters/shop/commands", &reply)
+		require.NotEmpty(t, reply.Commands)
+		assert.Equal(t, "ChargeCard", reply.Commands[0].Name)
+		assert.EqualValues(t, 3, reply.Commands[0].Hosts)
+		assert.EqualValues(t, 1, reply.Commands[0].OpenHosts)
+	})
+	assert.Contains(t, output.String(), "Dashboard:  "+demo.URL())
+
+	require.NoError(t, demo.Process.Signal(os.Interrupt))
+	require.NoError(t, demo.Stop())
+	for _, address := range regexp.MustCompile(`127\.0\.0\.1:\d+`).FindAllString(output.String(), -1) {
+		_, err := net.Dial("tcp", address)
+		assert.Error(t, err, "something is still listening on %s", address)
+	}
+}
+
+func TestReadmesProgramIsTheQuickstartExample(t *testing.T) {
+	readme, err := os.ReadFile(testkit.Root("README.md"))
+	require.NoError(t, err)
+	example, err := os.ReadFile(testkit.Root("examples/quickstart/main.go"))
+	require.NoError(t, err)
+	_, program, _ := strings.Cut(string(example), "\n")
+	assert.Contains(t, string(readme), "```go\n"+program+"```\n")
+}

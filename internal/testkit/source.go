@@ -1,0 +1,61 @@
+package testkit
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fusebox/fusebox/metrics"
+)
+
+// Source is a stream.Source of one instance, whose figures a test sets.
+type Source struct {
+	// Snapshots counts how many have been asked for.
+	Snapshots atomic.Int64
+	changed   metrics.Signal
+
+	mu     sync.Mutex
+	series []metrics.Series
+}
+
+// NewSource returns a source with some series.
+func NewSource(series ...metrics.Series) *Source {
+	s := new(Source)
+	s.Set(series...)
+	return s
+}
+
+// Set replaces the series, and signals that as a change of state.
+func (s *Source) Set(series ...metrics.Series) {
+	s.mu.Lock()
+	s.series = slices.SortedFunc(slices.Values(series), func(a, b metrics.Series) int { return a.Compare(b.Key) })
+	s.mu.Unlock()
+	s.changed.Raise()
+}
+
+// Snapshot returns what was set last.
+func (s *Source) Snapshot() *metrics.Snapshot {
+	s.Snapshots.Add(1)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return &metrics.Snapshot{Hosts: 1, Series: s.series}
+}
+
+// Changed returns a channel that the next Set closes.
+func (s *Source) Changed() <-chan struct{} { return s.changed.Next() }
+
+// Command returns a command of one host over the default window, all of whose calls that ran took one time.
+func Command(name string, latency time.Duration, counts metrics.Counts) metrics.Series {
+	s := metrics.Series{Key: metrics.Key{Kind: metrics.Command, Name: name}, Group: name, Counts: counts}
+	s.Counts[metrics.Hosts] = 1
+	s.Settings.Include(metrics.WindowMillis, metrics.DefaultWindow.Milliseconds())
+	for c := range metrics.NumRates {
+		s.Rates.Set(c, float64(counts[c]), metrics.DefaultWindow)
+	}
+	var recorder metrics.Recorder
+	recorder.Record(latency.Microseconds(), counts[metrics.Success]+counts[metrics.Failure]+counts[metrics.Timeout])
+	s.Histogram = metrics.Collect(&recorder)
+	s.Total = s.Histogram
+	return s
+}

@@ -1,0 +1,164 @@
+package stream_test
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fusebox/fusebox/internal/testkit"
+	m "github.com/fusebox/fusebox/metrics"
+	"github.com/fusebox/fusebox/stream"
+)
+
+type fixedSource struct{ snapshot *m.Snapshot }
+
+func (s fixedSource) Snapshot() *m.Snapshot  { return s.snapshot }
+func (fixedSource) Changed() <-chan struct{} { return nil }
+
+const hystrix, native = "", "native-1"
+
+// encode returns one frame.
+func encode(snapshot *m.Snapshot, encoding string) string {
+	over, cancel := context.WithCancel(context.Background())
+	cancel()
+	request, recorder := httptest.NewRequestWithContext(over, http.MethodGet, "/", nil), httptest.NewRecorder()
+	request.Header.Set("Fusebox-Encoding", encoding)
+	stream.Handler(fixedSource{snapshot}).ServeHTTP(recorder, request)
+	return recorder.Body.String()
+}
+
+func read(t testing.TB, text string) *stream.Feed {
+	t.Helper()
+	feed := stream.NewFeed("host", nil)
+	require.NoError(t, feed.Read(strings.NewReader(text)))
+	return feed
+}
+
+func oneHost(series ...m.Series) *m.Snapshot { return &m.Snapshot{Hosts: 1, Series: series} }
+
+// everyKind has a different value in each field, so that no two can be swapped unnoticed.
+func everyKind() *m.Snapshot {
+	command := testkit.Command(`Get "user"`, 12*ms, m.Counts{m.Success: 60, m.Failure: 20, m.Timeout: 9})
+	pool := m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}}
+	collapser := m.Series{Key: m.Key{Kind: m.Collapser, Name: "Batch"}, Histogram: testkit.Command("", 4*time.Microsecond, m.Counts{m.Success: 3}).Histogram}
+	snapshot := oneHost(command, pool, collapser)
+	for i := range snapshot.Series {
+		s := &snapshot.Series[i]
+		for c := m.PoolRejected; c < m.NumCounts; c++ {
+			s.Counts[c] = int64(c)
+		}
+		s.Counts[m.Hosts], s.Counts[m.OpenHosts], s.Counts[m.HalfOpenHosts] = 1, m.Flag(i == 0), 0
+		s.Settings.Include(m.WindowMillis, 10000)
+	}
+	s := &snapshot.Series[0]
+	s.Group, s.Pool, s.OpenSince = "Accounts", "Users", time.Now().Add(-3*time.Second)
+	s.Total = testkit.Command("", 15*ms, m.Counts{m.Success: 89}).Histogram
+	for setting, value := range map[m.Setting]int64{
+		m.TimeoutMillis: 300, m.VolumeThreshold: 20, m.ErrorThreshold: 50, m.SleepWindowMillis: 5000, m.CircuitEnabled: 1,
+		m.InterruptOnTimeout: 1, m.MaxConcurrent: 64, m.MaxConcurrentFallbacks: 32, m.LogEnabled: 1,
+	} {
+		s.Settings.Include(setting, value)
+	}
+	snapshot.Source = "7f3a"
+	snapshot.Transitions = []m.Transition{{Instance: "host", Seq: 1, Command: s.Name, Open: true, At: s.OpenSince}}
+	return snapshot
+}
+
+func TestEncodingsMatchTheirGoldenFiles(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		testkit.Golden(t, "streams/hystrix.sse", encode(everyKind(), hystrix))
+		testkit.Golden(t, "streams/native.sse", encode(everyKind(), native))
+	})
+}
+
+func TestNativeEncodingLosesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		other := read(t, string(testkit.Testdata(t, "streams/turbine2.sse"))).Snapshot()
+		other.MissingHosts = 2
+		for _, sent := range []*m.Snapshot{everyKind(), m.Merge(everyKind(), other, other)} {
+			assert.Equal(t, sent, read(t, encode(sent, native)).Snapshot())
+		}
+	})
+}
+
+// keysOf returns the keys of the first event of a type, in order.
+func keysOf(t *testing.T, events, eventType string) (keys []string) {
+	_, rest, _ := strings.Cut(events, `data: {"type":"`+eventType+`",`)
+	decoder := json.NewDecoder(strings.NewReader("{" + rest))
+	_, _ = decoder.Token()
+	for decoder.More() {
+		key, err := decoder.Token()
+		require.NoError(t, err)
+		require.NoError(t, decoder.Decode(new(any)))
+		keys = append(keys, key.(string))
+	}
+	require.NotEmpty(t, keys)
+	return keys
+}
+
+func TestEventsHaveExactlyJavasFields(t *testing.T) {
+	java := string(testkit.Sample(t, "streams/java-1.5.18-instance1.sse"))
+	for _, eventType := range []string{"HystrixCommand", "HystrixThreadPool", "HystrixCollapser"} {
+		assert.Equal(t, keysOf(t, java, eventType), keysOf(t, encode(everyKind(), hystrix), eventType))
+	}
+}
+
+func TestRollupIsWrittenForAReaderThatDividesByHosts(t *testing.T) {
+	rollup := m.Merge(
+		oneHost(testkit.Command("Get", 10*ms, m.Counts{m.Success: 9900})),
+		oneHost(testkit.Command("Get", time.Second, m.Counts{m.Failure: 100, m.OpenHosts: 1})),
+	)
+	frame := encode(rollup, hystrix)
+	for _, field := range []string{
+		`"reportingHosts":2`, `"errorPercentage":2,`, `"requestCount":10000,`, `"50":20,`, `"latencyExecute_mean":39,`,
+		`"propertyValue_metricsRollingStatisticalWindowInMilliseconds":10000,`, `"isCircuitBreakerOpen":"{\"false\":1,\"true\":1}"`,
+	} {
+		assert.Contains(t, frame, field)
+	}
+	assert.Equal(t, figuresOf(&rollup.Series[0]), figuresOf(&read(t, frame).Snapshot().Series[0]), "and we read it back")
+}
+
+func TestErrorPercentageIsNotTruncatedByFloats(t *testing.T) {
+	assert.Contains(t, encode(oneHost(testkit.Command("Get", ms, m.Counts{m.Success: 71, m.Failure: 29})), hystrix), `"errorPercentage":29,`)
+}
+
+func TestNamesStayText(t *testing.T) {
+	name := "<b>订单\"\\\n\ndata: {}\u2028"
+	for _, encoding := range []string{hystrix, native} {
+		feed := read(t, encode(oneHost(testkit.Command(name, ms, m.Counts{})), encoding))
+		assert.Zero(t, feed.Status().Broken)
+		assert.Equal(t, name, feed.Snapshot().Series[0].Name)
+	}
+}
+
+func TestBrokenNativeEventLeavesTheLastGoodOne(t *testing.T) {
+	good := encode(oneHost(testkit.Command("Get", ms, m.Counts{m.Success: 7})), native)
+	for reason, data := range map[string]string{
+		"version 2":           `{"version":2}`,
+		"without a version":   `{"series":[]}`,
+		"without a name":      `{"version":1,"series":[{"kind":"command"}]}`,
+		"listed twice":        `{"version":1,"series":[{"kind":"pool","name":"a"},{"kind":"pool","name":"b"},{"kind":"pool","name":"a"}]}`,
+		"-1 is outside":       `{"version":1,"series":[{"kind":"command","name":"a","counts":{"success":-1}}]}`,
+		"malformed histogram": `{"version":1,"series":[{"kind":"command","name":"a","histogram":{"samples":"BQ=="}}]}`,
+		"text after":          `{"version":1} x`,
+	} {
+		feed := read(t, good+"event: fusebox\ndata: "+data+"\n\n")
+		require.ErrorContains(t, feed.Status().LastBroken, reason)
+		assert.EqualValues(t, 7, feed.Snapshot().Series[0].Counts[m.Success])
+	}
+}
+
+func TestNativeReaderSkipsWhatItDoesNotKnow(t *testing.T) {
+	feed := read(t, "event: fusebox\n"+`data: {"version":1,"hosts":1,"new":[1],"series":[{"kind":"new","name":"x"},`+
+		`{"kind":"command","name":"Get","new":{},"counts":{"success":50,"new":1},"histogram":{"samples":"C2Q="}}]}`+"\n\n")
+	require.Len(t, feed.Snapshot().Series, 1)
+	assert.Equal(t, figures{hosts: 1, calls: 50, perSecond: 5, p50: 0.01}, figuresOf(&feed.Snapshot().Series[0]))
+}

@@ -1,0 +1,180 @@
+package stream_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fusebox/fusebox/internal/testkit"
+	m "github.com/fusebox/fusebox/metrics"
+	"github.com/fusebox/fusebox/stream"
+)
+
+type figures struct {
+	hosts, open, calls, errors int64
+	// p50 is in milliseconds, and -1 if unknown.
+	perSecond, p50 float64
+}
+
+func figuresOf(s *m.Series) figures {
+	f := figures{s.Counts[m.Hosts], s.Counts[m.OpenHosts], s.Counts.Calls(), s.Counts.Errors(), s.Rates.CallsPerSecond(), -1}
+	if values, known := s.Histogram.Percentiles(); known {
+		f.p50 = float64(values[m.P50]) / 1000
+	}
+	return f
+}
+
+func TestCapturesOfOtherPrograms(t *testing.T) {
+	// The figures were read from each file's last event for the command, with another JSON parser.
+	for _, c := range []struct {
+		file           string
+		events, series int
+		command        string
+		want           figures
+	}{
+		{"java-1.5.18-instance1.sse", 144, 8, "Search", figures{1, 0, 161, 50, 16.1, 55}},
+		{"java-1.5.18-instance2.sse", 144, 8, "ChargeCard", figures{1, 1, 202, 202, 20.2, 22}},
+		{"afex-hystrix-go.sse", 66, 6, "search", figures{1, 0, 355, 158, 35.5, 5}},
+		{"opossum-9.0.0.sse", 44, 4, "search", figures{1, 0, 243, 45, 24.3, 56}},
+		{"netflix-2012.sse", 9, 8, "GetOrderCommand", figures{1, 0, 1, 0, 0.1, 98}},
+		{"netflix-2014.sse", 60, 2, "SubscriberGetAccount", figures{1, 0, 631, 0, 63.1, 2}},
+		{"turbine-1.0.0-of-java-instances.sse", 37, 8, "ChargeCard", figures{3, 1, 526, 214, 52.6, 20.3}},
+	} {
+		t.Run(c.file, func(t *testing.T) {
+			feed := read(t, string(testkit.Sample(t, "streams/"+c.file)))
+			status := feed.Status()
+			require.NoError(t, status.LastBroken)
+			assert.EqualValues(t, c.events, status.Events)
+			assert.Equal(t, c.series, status.Series)
+			assert.Equal(t, c.want.hosts, feed.Snapshot().Hosts)
+			assert.Equal(t, c.want, figuresOf(feed.Snapshot().Find(m.Command, c.command)))
+		})
+	}
+}
+
+func TestEachEmittersHabitsAreUndone(t *testing.T) {
+	for file, want := range map[string]figures{
+		"turbine1": {2, 1, 200, 20, 20, 20},
+		"turbine2": {4, 1, 400, 40, 40, 20},
+		"envoy":    {1, 0, 50, 5, 5, 20},
+		"opossum":  {1, 0, 100, 10, 10, 20},
+		"steeltoe": {1, 0, 600, 0, 10, -1},
+	} {
+		t.Run(file, func(t *testing.T) {
+			feed := read(t, string(testkit.Testdata(t, "streams/"+file+".sse")))
+			require.NoError(t, feed.Status().LastBroken)
+			snapshot := feed.Snapshot()
+			command := &snapshot.Series[0]
+			assert.Equal(t, want, figuresOf(command))
+			assert.Equal(t, want.hosts, snapshot.Hosts)
+			assert.Zero(t, command.Counts[m.BadRequest])
+			assert.False(t, command.Histogram.Exact())
+			if timeout, _ := command.Settings.Get(m.TimeoutMillis); strings.HasPrefix(file, "turbine") {
+				assert.Equal(t, m.Range{Min: 750, Max: 750}, timeout)
+			}
+		})
+	}
+}
+
+func command(name string, successes int) string {
+	return fmt.Sprintf(`{"type":"HystrixCommand","name":%q,"rollingCountSuccess":%d}`, name, successes)
+}
+
+func successes(feed *stream.Feed) map[string]int64 {
+	byName := map[string]int64{}
+	for _, series := range feed.Snapshot().Series {
+		byName[series.Name] = series.Counts[m.Success]
+	}
+	return byName
+}
+
+func TestFramingVaries(t *testing.T) {
+	a, b := command("A", 1), command("B", 2)
+	for name, text := range map[string]string{
+		"plain":          "data: " + a + "\n\ndata: " + b + "\n\n",
+		"no space":       "data:" + a + "\n\ndata:" + b + "\n\n",
+		"no blank lines": "data: " + a + "\ndata: " + b,
+		"BOM and CRLF":   "\uFEFFdata: " + a + "\r\n\r\ndata: " + b + "\r\n\r\n",
+		"pings":          "ping: \n\n: ping\n:\nid: 4\nretry: 100\ndata: " + a + "\n\ndata: {\"type\":\"ping\"}\n\ndata:\n\ndata: " + b + "\n\n",
+		"named events":   "event: message\ndata: " + a + "\n\nevent: other\ndata: " + b + "\n\n",
+		"several lines":  "data: " + strings.ReplaceAll(a, ",", ",\ndata: ") + "\n\ndata: " + b + "\n\n",
+		"long line":      "data: " + a[:len(a)-1] + `,"extra":"` + strings.Repeat("x", 100_000) + "\"}\n\ndata: " + b + "\n\n",
+		"unknown type":   `data: {"type":"HystrixConfig","commands":{"A":{}}}` + "\n\ndata: " + a + "\n\ndata: " + b + "\n\n",
+	} {
+		feed := stream.NewFeed("host", nil)
+		require.NoError(t, feed.Read(iotest.OneByteReader(strings.NewReader(text))), name)
+		assert.Equal(t, map[string]int64{"A": 1, "B": 2}, successes(feed), name)
+		assert.Zero(t, feed.Status().Broken, name)
+	}
+}
+
+func TestBrokenEventIsCountedAndSkipped(t *testing.T) {
+	for _, broken := range []string{
+		`{"type":"HystrixCommand","name":"A","rollingCou`, `not JSON`, `[1]`, `{"name":"A"}`, `{"type":"HystrixCommand"}`,
+		command("A", -1), command("A", 1e15), command("A", 9) + "}", `{"type":"HystrixCommand","name":"A","rollingCountSuccess":"many"}`,
+	} {
+		for _, gap := range []string{"\n", "\n\n"} {
+			feed := read(t, "data: "+command("A", 1)+gap+"data: "+broken+gap+"data: "+command("B", 2)+gap)
+			assert.Equal(t, map[string]int64{"A": 1, "B": 2}, successes(feed), broken)
+			assert.EqualValues(t, 1, feed.Status().Broken, broken)
+		}
+	}
+}
+
+func TestSeriesThatIsNoLongerReportedAgesOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		feed := read(t, "data: "+command("Old", 1)+"\n")
+		turbine := read(t, string(testkit.Testdata(t, "streams/turbine1.sse")))
+		for range 12 {
+			time.Sleep(time.Second)
+			require.NoError(t, feed.Read(strings.NewReader("data: "+command("Current", 2)+"\n")))
+		}
+		assert.Equal(t, map[string]int64{"Current": 2}, successes(feed))
+
+		assert.Len(t, successes(turbine), 1, "Turbine 1 is silent about what has not changed")
+		require.NoError(t, turbine.Read(strings.NewReader(`data: {"type":"HystrixCommand","name":"PlaceOrder","reportingHosts":0}`)))
+		assert.Empty(t, successes(turbine))
+	})
+}
+
+func TestChangesInHystrixsEventsBecomeTransitions(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		changes := 0
+		feed := stream.NewFeed("host", func() { changes++ })
+		for _, open := range []bool{false, false, true, true} {
+			time.Sleep(time.Second)
+			require.NoError(t, feed.Read(strings.NewReader(fmt.Sprintf(`data: {"type":"HystrixCommand","name":"A","currentTime":5,"isCircuitBreakerOpen":%t}`, open))))
+		}
+		opened := time.Now().Add(-time.Second)
+		assert.Equal(t, 1, changes)
+		assert.Equal(t, []m.Transition{{Instance: "host", Seq: 1, Command: "A", Open: true, At: opened}}, feed.Snapshot().Transitions)
+		assert.Equal(t, opened, feed.Snapshot().Series[0].OpenSince)
+	})
+}
+
+func TestResponseThatIsNotAStream(t *testing.T) {
+	for want, reply := range map[string]struct {
+		status            int
+		contentType, body string
+	}{
+		"answered 503 Service Unavailable: MaxConcurrentConnections reached: 5": {503, "text/plain", "MaxConcurrentConnections\nreached: 5"},
+		"answered with text/html, not an event stream":                          {200, "text/html; charset=utf-8", "<html>"},
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", reply.contentType)
+			w.WriteHeader(reply.status)
+			_, _ = io.WriteString(w, reply.body)
+		}))
+		assert.EqualError(t, stream.NewFeed("host", nil).Follow(t.Context(), server.Client(), server.URL), want)
+		server.Close()
+	}
+}
