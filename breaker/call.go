@@ -13,11 +13,21 @@ type call struct {
 	settings *settings
 	// admittedBy is the phase in which the call has a say, if any.
 	admittedBy *phase
-	start, end time.Duration
-	lane       *lane
+	// start is when the call was made, and began when its function was: later, after a queue.
+	start, began, end time.Duration
+	lane              *lane
+	// ticket is the call's place in its pool's queue, while it has one.
+	ticket *ticket
+	// entry is its line in the request log, if there is one.
+	entry *logEntry
+	// uninterrupted, if set, is the function's context in place of the one that the call waits on.
+	uninterrupted context.Context
+	// refusal is the outcome of a call whose function does not run.
+	refusal metrics.Count
 	// ran is whether the call took a permit and started its function, and abandoned whether
 	// the caller left before the function returned.
 	ran, abandoned bool
+	timeoutLifted  bool
 }
 
 // stillToCome stands for the second event of a call whose fallback is about to run, and
@@ -27,50 +37,30 @@ const (
 	nothingMore
 )
 
-// passCircuit reports whether the circuit lets the call through.
-func (k *call) passCircuit() bool {
-	if k.settings.forceOpen {
-		return false
-	}
-	if p := k.command.phase.Load(); p.state == Closed {
-		k.admittedBy = p
-		return true
-	} else if k.admittedBy = k.command.admitWhileOpen(p, k.settings, k.start); k.admittedBy == nil {
-		return k.settings.forceClosed
-	}
-	// The hooks have run meanwhile, and their time is not the function's.
-	k.start = k.command.registry.now()
-	return true
-}
-
-// takePermit reports whether there is room for the call.
-func (k *call) takePermit() bool {
-	if p := k.settings.pool; p != nil && !p.acquire(k.start) {
-		return false
-	}
-	c := k.command
-	l, hint := c.runs.tryLane()
-	k.lane, k.ran = l, true
-	if l == nil {
-		k.lane, k.ran = c.enterRunGate(hint, k.settings, k.start)
-	}
-	return k.ran
-}
-
 func (k *call) deadline() time.Duration {
-	if k.settings.timeout == 0 {
+	if k.settings.timeout == 0 || k.timeoutLifted {
 		return never
 	}
 	return k.start + k.settings.timeout
+}
+
+func (k *call) functionContext(ctx context.Context) context.Context {
+	if k.uninterrupted != nil {
+		return k.uninterrupted
+	}
+	return ctx
 }
 
 // succeed is finish for the commonest outcome, without the lock where it can be.
 func (k *call) succeed() {
 	c := k.command
 	if k.lane == nil || !c.quiet(k.end) || k.admittedBy != c.phase.Load() || k.admittedBy.state != Closed ||
-		!k.lane.leaveNote(micros(k.end-k.start)) {
+		k.began != k.start || !k.lane.leaveNote(micros(k.end-k.start)) {
 		k.finish(metrics.Success, nothingMore)
-	} else if !c.quiet(k.end) {
+		return
+	}
+	k.log(metrics.Success, nothingMore)
+	if !c.quiet(k.end) {
 		// An error ended meanwhile, and may have been judged without this note.
 		c.lockAt(k.end)
 		c.openIfUnhealthy(k.end)
@@ -105,21 +95,47 @@ func callerGaveUp(ctx context.Context) bool {
 	return ok && time.Until(deadline) <= 0
 }
 
+// sequelOf returns what follows from an outcome other than success.
+func (k *call) sequelOf(outcome metrics.Count, hasFallback bool) metrics.Count {
+	switch {
+	case outcome == metrics.Cancelled:
+		return nothingMore
+	case outcome == metrics.BadRequest:
+		return metrics.ErrorReturned
+	case !k.settings.fallbackEnabled:
+		return metrics.FallbackDisabled
+	case !hasFallback:
+		return metrics.FallbackMissing
+	}
+	return stillToCome
+}
+
+func (k *call) log(outcome, sequel metrics.Count) {
+	if k.entry != nil {
+		k.entry.note(k.end-k.start, outcome, sequel)
+	}
+}
+
 // finish frees the call's permit, counts its outcome and what followed from it, and lets
 // the circuit judge.
 func (k *call) finish(outcome, sequel metrics.Count) {
+	k.log(outcome, sequel)
 	c := k.command
 	c.lockAt(k.end)
-	b := c.window.current()
+	b := c.window.bucketFor(k.end)
 	b.counts[outcome]++
 	b.countSequel(sequel)
 	if k.ran {
 		c.runs.leave(k.lane)
-		recorder := &b.both
-		if sequel == stillToCome || outcome == metrics.Cancelled {
-			recorder = &b.functionOnly
+		switch own := int64(micros(k.end - k.began)); {
+		case sequel == stillToCome || outcome == metrics.Cancelled:
+			b.functionOnly.Record(own, 1)
+		case k.began != k.start:
+			b.functionOnly.Record(own, 1)
+			b.totalOnly.Record(int64(micros(k.end-k.start)), 1)
+		default:
+			b.both.Record(own, 1)
 		}
-		recorder.Record(int64(micros(k.end-k.start)), 1)
 		if k.lane != nil && outcome == metrics.Success {
 			c.collectNotes()
 		}

@@ -105,12 +105,8 @@ func (c *Command) unlockAndRunHooks() {
 func (c *Command) runHook(hook func(StateChange), change StateChange) {
 	defer func() {
 		if value := recover(); value != nil {
-			c.logPanic("breaker: panic in a state change hook", value, debug.Stack())
+			(&crash{value, debug.Stack()}).report(c, "breaker: panic in a state change hook")
 		}
 	}()
 	hook(change)
-}
-
-func (c *Command) logPanic(message string, value any, stack []byte) {
-	c.registry.log().Error(message, "command", c.name, "panic", value, "stack", string(stack))
 }

@@ -42,10 +42,28 @@ func (c *Command) State() State {
 	switch s := c.settings.Load(); {
 	case s.forceOpen:
 		return Open
-	case s.forceClosed:
+	case s.forceClosed || !s.circuitEnabled:
 		return Closed
 	}
 	return c.phase.Load().state
+}
+
+// RetryAfter returns how long a refused caller should expect to wait: until the next probe
+// of an open circuit, or until the rate limit has room. Otherwise it is 0.
+func (c *Command) RetryAfter() time.Duration {
+	if c.err != nil {
+		return 0
+	}
+	s, now := c.settings.Load(), c.registry.now()
+	switch {
+	case s.forceOpen:
+		return s.sleepWindow
+	case c.State() == Open:
+		return max(0, c.phase.Load().since+s.sleepWindow-now)
+	case s.limiter != nil:
+		return time.Duration(max(0, 1-s.limiter.Tokens()) / float64(s.limiter.Limit()) * float64(time.Second))
+	}
+	return 0
 }
 
 // admitWhileOpen decides on a call that finds the circuit not closed. It returns the phase
@@ -77,7 +95,7 @@ func (c *Command) admitWhileOpen(p *phase, s *settings, now time.Duration) *phas
 // judge lets the outcome of a call move the circuit. It needs the command's lock.
 func (c *Command) judge(admittedBy *phase, outcome metrics.Count, now time.Duration) {
 	if admittedBy == c.phase.Load() {
-		neutral := outcome == metrics.BadRequest || outcome == metrics.Cancelled
+		neutral := outcome == metrics.BadRequest || outcome == metrics.Cancelled || outcome == metrics.RateLimited
 		switch probe := admittedBy.state == HalfOpen; {
 		case probe && neutral:
 			admittedBy.probeUntil.Store(0)

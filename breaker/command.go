@@ -2,17 +2,22 @@ package breaker
 
 import (
 	"cmp"
+	"math"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // Command is one protected operation, with its own circuit and figures. Get one from
 // [Registry.Command] and run it with [Do]. It is safe for concurrent use.
 type Command struct {
 	registry *Registry
-	name     string
+	// The registry's lock guards its options.
+	member
 	err      error
 	settings atomic.Pointer[settings]
 	phase    atomic.Pointer[phase]
@@ -20,7 +25,8 @@ type Command struct {
 	// need not roll and no success can open the circuit.
 	quietUntil      atomic.Int64
 	runs, fallbacks gate
-	warned          atomic.Bool
+	// handedOut is whether the program has asked for the command, and not only a file named it.
+	handedOut atomic.Bool
 
 	// mu guards what follows, the gates' slow paths, and changes of phase.
 	mu        sync.Mutex
@@ -33,13 +39,24 @@ type Command struct {
 	hooksRunning bool
 }
 
-// newCommand needs the registry's lock.
-func newCommand(r *Registry, name string, options layer) *Command {
-	c := &Command{registry: r, name: name}
-	c.phase.Store(&phase{state: Closed})
-	c.apply(slices.Clone(options), nil)
-	return c
+// settings is what a command's layers come to. A call reads it once, so it sees one whole
+// set even while the command is being configured.
+type settings struct {
+	timeout, sleepWindow                   time.Duration
+	maxConcurrent, maxFallbacks            int64
+	volumeThreshold, errorThreshold        int64
+	inline, fallbackEnabled                bool
+	circuitEnabled, forceOpen, forceClosed bool
+	interruptOnTimeout, interruptOnCancel  bool
+	cacheEnabled, logEnabled               bool
+	group                                  string
+	pool                                   *pool         // nil when inline
+	limiter                                *rate.Limiter // nil without a rate limit
+	// declared is a copy that Registry.Command can read without a lock.
+	declared layer
 }
+
+func (s *settings) interrupts() bool { return s.timeout != 0 && s.interruptOnTimeout }
 
 // Name returns the name that the command was made with.
 func (c *Command) Name() string { return c.name }
@@ -55,18 +72,35 @@ func (c *Command) Configure(options ...Option) error {
 	if c.err != nil {
 		return c.err
 	}
-	if err := layer(options).validate(); err != nil {
+	if err := layer(options).validate(ofCommand | ofPool); err != nil {
 		return commandError(c.name, err)
 	}
 	c.registry.mu.Lock()
-	s := c.settings.Load()
-	c.apply(s.declared, s.configured.with(options))
+	c.configured = c.configured.with(options)
+	c.apply()
 	if p := c.settings.Load().pool; p != nil {
-		p.configure(c.registry, options)
+		p.configured = p.configured.with(layer(options).forPool())
+		p.apply(c.registry)
 	}
 	c.registry.mu.Unlock()
 	c.runHooks()
 	return nil
+}
+
+// Settings returns the value in force for each setting of the command and of its pool.
+func (c *Command) Settings() []Setting {
+	if c.err != nil {
+		return nil
+	}
+	r := c.registry
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := c.settings.Load()
+	list := r.layersOf(&c.member).list(func(o owner) bool { return o&ofCommand != 0 }, map[setting]string{group: c.name, poolKey: s.group})
+	if s.pool != nil {
+		list = append(list, r.layersOf(&s.pool.member).list(func(o owner) bool { return o == ofPool }, nil)...)
+	}
+	return list
 }
 
 func (c *Command) hasDeclared(options layer) bool {
@@ -79,39 +113,16 @@ func (c *Command) hasDeclared(options layer) bool {
 	return true
 }
 
-// declare takes the options for settings that have none yet. It needs the registry's lock.
-func (c *Command) declare(options layer) {
-	s := c.settings.Load()
-	declared := s.declared
-	for _, o := range options {
-		if first, ok := s.declared.get(o.setting); ok {
-			c.warnIfOverruled(o, first)
-		} else {
-			declared = declared.with(layer{o})
-		}
-	}
-	if len(declared) > len(s.declared) {
-		c.apply(declared, s.configured)
-	}
-}
-
-func (c *Command) warnIfOverruled(given, first Option) {
-	if given != first && !c.warned.Swap(true) {
-		c.registry.log().Warn("breaker: option has no effect, because another value came first",
-			"command", c.name, "option", given.String(), "first", first.String())
-	}
-}
-
 // apply swaps in the settings that the layers come to. It needs the registry's lock.
-func (c *Command) apply(declared, configured layer) {
+func (c *Command) apply() {
 	r := c.registry
-	ls := layers{configured, declared, r.defaults}
-	s := resolve(ls)
-	s.declared, s.configured = declared, configured
-	s.group = cmp.Or(s.group, c.name)
+	ls := r.layersOf(&c.member)
+	s := c.resolve(ls)
 	if !s.inline {
-		s.pool = r.pool(s.group)
-		s.pool.join(c, declared)
+		s.pool = r.pool(cmp.Or(ls.get(poolKey).text, s.group))
+		if s.pool.declare(r, c.declared.forPool()) {
+			s.pool.apply(r)
+		}
 	}
 
 	c.mu.Lock()
@@ -125,4 +136,45 @@ func (c *Command) apply(declared, configured layer) {
 	c.fallbacks.closeLanes()
 	c.quietUntil.Store(0)
 	c.announce(now)
+}
+
+func (c *Command) resolve(ls layers) *settings {
+	circuit := ls.flag(circuitEnabled)
+	s := &settings{
+		sleepWindow:        ls.duration(sleepWindow),
+		maxConcurrent:      ls.count(semaphoreSize),
+		maxFallbacks:       ls.count(maxFallbacks),
+		volumeThreshold:    ls.count(volumeThreshold),
+		errorThreshold:     ls.count(errorThreshold),
+		inline:             ls.flag(inline),
+		fallbackEnabled:    ls.flag(fallbackEnabled),
+		circuitEnabled:     circuit,
+		forceOpen:          circuit && ls.flag(forceOpen),
+		forceClosed:        circuit && ls.flag(forceClosed),
+		interruptOnTimeout: ls.flag(interruptOnTimeout),
+		interruptOnCancel:  ls.flag(interruptOnCancel),
+		// An overflow command stands for many names, whose keys must not meet.
+		cacheEnabled: ls.flag(cacheEnabled) && !strings.HasPrefix(c.name, overflowName),
+		logEnabled:   ls.flag(logEnabled),
+		group:        cmp.Or(ls.get(group).text, c.name),
+		limiter:      c.limiterFor(ls),
+		declared:     c.declared,
+	}
+	if ls.flag(timeoutEnabled) {
+		s.timeout = ls.duration(timeout)
+	}
+	return s
+}
+
+// limiterFor keeps the limiter whose settings have not changed, or each reload would hand out a new burst.
+func (c *Command) limiterFor(ls layers) *rate.Limiter {
+	perSecond := float64(ls.count(rateLimit)) / 1e6
+	if perSecond == 0 {
+		return nil
+	}
+	limit, size := rate.Limit(perSecond), cmp.Or(int(ls.count(burst)), int(math.Ceil(perSecond)))
+	if old := c.settings.Load(); old != nil && old.limiter != nil && old.limiter.Limit() == limit && old.limiter.Burst() == size {
+		return old.limiter
+	}
+	return rate.NewLimiter(limit, size)
 }

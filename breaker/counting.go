@@ -26,6 +26,13 @@ func (c *Command) lockAt(now time.Duration) {
 	c.quietUntil.Store(0)
 }
 
+// count adds events that the circuit has no interest in.
+func (c *Command) count(event metrics.Count, n int64) {
+	c.lockAt(c.registry.now())
+	defer c.mu.Unlock()
+	c.window.current().counts[event] += n
+}
+
 // collectNotes counts the calls that ended in lanes. A note from the run gate is a success
 // with its time; one from the fallback gate is a short circuit whose fallback worked.
 func (c *Command) collectNotes() {

@@ -9,10 +9,10 @@ import (
 // Do runs fn under the command's protection and returns what it returns. The context that
 // fn gets ends at the timeout, or when fn returns.
 //
-// When the command ends the call itself, the error matches [ErrOpen], [ErrRejected] or
-// [ErrTimeout]. When ctx is cancelled or passes its own deadline, the error matches
-// ctx.Err(), and the call counts against nobody. A panic in fn counts as a failure and is
-// raised again in the caller; if the caller has already left, it is logged.
+// When the command ends the call itself, the error matches [ErrOpen], [ErrRejected],
+// [ErrRateLimited] or [ErrTimeout]. When ctx is cancelled or passes its own deadline, the
+// error matches ctx.Err(), and the call counts against nobody. A panic in fn counts as a
+// failure and is raised again in the caller; if the caller has already left, it is logged.
 func Do[T any](ctx context.Context, command *Command, fn func(context.Context) (T, error)) (T, error) {
 	return DoWithFallback(ctx, command, fn, nil)
 }
@@ -22,7 +22,8 @@ func Do[T any](ctx context.Context, command *Command, fn func(context.Context) (
 // after a [BadRequest], a cancellation or a panic.
 //
 // The fallback runs on the caller's goroutine with the caller's context, and has no
-// timeout. If it fails too, the error matches both its error and the reason.
+// timeout. If it fails too, the error matches both its error and the reason. A nil
+// fallback leaves the call to [SetGroupFallback].
 func DoWithFallback[T any](
 	ctx context.Context,
 	command *Command,
@@ -32,24 +33,24 @@ func DoWithFallback[T any](
 	if command.err != nil {
 		return value, command.err
 	}
-	k := call{command: command, settings: command.settings.Load(), start: command.registry.now()}
-	k.end = k.start
-	var outcome metrics.Count
-	switch {
-	case ctx.Err() != nil:
-		outcome, err = metrics.Cancelled, ctx.Err()
-	case !k.passCircuit():
-		outcome, err = metrics.ShortCircuited, (*openError)(command)
-	case !k.takePermit():
-		outcome, err = metrics.PoolRejected, (*rejectedError)(command)
+	k := call{command: command}
+	k.admit(ctx)
+	return complete(ctx, &k, fn, fallback)
+}
+
+// complete takes a call from its admission, or its refusal, to its result.
+func complete[T any](
+	ctx context.Context, k *call, fn func(context.Context) (T, error), fallback func(context.Context, error) (T, error),
+) (value T, err error) {
+	if k.ticket != nil {
+		k.awaitTurn(ctx)
+	}
+	outcome := k.refusal
+	if k.ran {
 		if k.settings.inline {
-			outcome = metrics.SemaphoreRejected
-		}
-	default:
-		if k.settings.inline {
-			value, err = runInline(ctx, &k, fn)
+			value, err = runInline(ctx, k, fn)
 		} else {
-			value, err = runIsolated(ctx, &k, fn)
+			value, err = runIsolated(ctx, k, fn)
 		}
 		if err == nil && !k.abandoned && k.end < k.deadline() {
 			k.succeed()
@@ -59,27 +60,24 @@ func DoWithFallback[T any](
 			var zero T
 			value = zero
 		}
+	} else {
+		err = k.refusalError(ctx)
 	}
-
-	switch {
-	case outcome == metrics.Cancelled:
-		k.finish(outcome, nothingMore)
-	case outcome == metrics.BadRequest:
-		k.finish(outcome, metrics.ErrorReturned)
-	case !k.settings.fallbackEnabled:
-		k.finish(outcome, metrics.FallbackDisabled)
-	case fallback == nil:
-		k.finish(outcome, metrics.FallbackMissing)
-	default:
-		return runFallback(ctx, &k, outcome, err, fallback)
+	if fallback == nil {
+		fallback = groupFallback[T](k)
 	}
-	return value, err
+	if sequel := k.sequelOf(outcome, fallback != nil); sequel != stillToCome {
+		k.finish(outcome, sequel)
+		return value, err
+	}
+	return runFallback(ctx, k, outcome, err, fallback)
 }
 
 func runInline[T any](ctx context.Context, k *call, fn func(context.Context) (T, error)) (value T, err error) {
 	r := k.command.registry
+	ctx = k.functionContext(ctx)
 	var limited *deadlineContext
-	if k.settings.timeout != 0 {
+	if k.settings.interrupts() {
 		limited = &deadlineContext{parent: ctx, registry: r, deadline: k.deadline()}
 		ctx = limited
 	}

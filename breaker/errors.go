@@ -16,6 +16,8 @@ var (
 	// ErrRejected means that too many calls were running, so the function did not run. It
 	// also stands beside the cause when too many fallbacks were running.
 	ErrRejected = errors.New("too many calls at once")
+	// ErrRateLimited means that the call was over the [RateLimit], so the function did not run.
+	ErrRateLimited = errors.New("over the rate limit")
 )
 
 // These add the command's name to a sentinel. They are the command under another type so
@@ -24,6 +26,7 @@ type (
 	openError     Command
 	timeoutError  Command
 	rejectedError Command
+	limitedError  Command
 )
 
 func (e *openError) Error() string     { return e.name + ": " + ErrOpen.Error() }
@@ -32,6 +35,8 @@ func (e *timeoutError) Error() string  { return e.name + ": " + ErrTimeout.Error
 func (e *timeoutError) Unwrap() error  { return ErrTimeout }
 func (e *rejectedError) Error() string { return e.name + ": " + ErrRejected.Error() }
 func (e *rejectedError) Unwrap() error { return ErrRejected }
+func (e *limitedError) Error() string  { return e.name + ": " + ErrRateLimited.Error() }
+func (e *limitedError) Unwrap() error  { return ErrRateLimited }
 
 // BadRequest marks an error as the caller's fault, such as a record that does not exist.
 // When a function returns it, wrapped or not, the call does not count toward opening the

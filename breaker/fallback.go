@@ -2,9 +2,36 @@ package breaker
 
 import (
 	"context"
+	"maps"
+	"reflect"
 
 	"github.com/fusebox/fusebox/metrics"
 )
+
+// SetGroupFallback gives a fallback to every command of a [Group], for the calls that return
+// a T and bring no fallback of their own. A group may have one for each type.
+func SetGroupFallback[T any](reg *Registry, group string, fallback func(ctx context.Context, cause error) (T, error)) {
+	reg.mu.Lock()
+	defer reg.mu.Unlock()
+	all := map[fallbackKey]any{}
+	if old := reg.groupFallbacks.Load(); old != nil {
+		maps.Copy(all, *old)
+	}
+	all[fallbackKey{group, reflect.TypeFor[T]()}] = fallback
+	reg.groupFallbacks.Store(&all)
+}
+
+type fallbackKey struct {
+	group  string
+	result reflect.Type
+}
+
+func groupFallback[T any](k *call) (fallback func(context.Context, error) (T, error)) {
+	if all := k.command.registry.groupFallbacks.Load(); all != nil {
+		fallback, _ = (*all)[fallbackKey{k.settings.group, reflect.TypeFor[T]()}].(func(context.Context, error) (T, error))
+	}
+	return fallback
+}
 
 func runFallback[T any](
 	ctx context.Context, k *call, outcome metrics.Count, cause error, fallback func(context.Context, error) (T, error),
@@ -28,6 +55,8 @@ func runFallback[T any](
 		if outcome != metrics.ShortCircuited || result != metrics.FallbackSuccess ||
 			l == nil || !c.quiet(k.end) || !l.leaveNote(0) {
 			k.finishFallback(l, outcome, result)
+		} else {
+			k.log(outcome, result)
 		}
 	}()
 	if value, err = fallback(ctx, cause); err != nil {
@@ -42,6 +71,7 @@ func (k *call) finishFallback(l *lane, outcome, result metrics.Count) {
 	if k.ran {
 		k.end = c.registry.now()
 	}
+	k.log(outcome, result)
 	c.lockAt(k.end)
 	defer c.mu.Unlock()
 	if result != metrics.FallbackRejected {
@@ -53,7 +83,7 @@ func (k *call) finishFallback(l *lane, outcome, result metrics.Count) {
 		b.totalOnly.Record(int64(micros(k.end-k.start)), 1)
 	}
 	if outcome == metrics.ShortCircuited {
-		b.counts[outcome]++
+		c.window.bucketFor(k.end).counts[outcome]++
 		c.collectNotes()
 		c.quietIfOpen()
 	}

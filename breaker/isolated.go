@@ -2,7 +2,6 @@ package breaker
 
 import (
 	"context"
-	"runtime"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
@@ -15,11 +14,11 @@ import (
 func runIsolated[T any](ctx context.Context, k *call, fn func(context.Context) (T, error)) (value T, err error) {
 	r := k.command.registry
 	t := &task[T]{fn: fn}
-	t.command, t.pool = k.command, k.settings.pool
-	t.context = deadlineContext{parent: ctx, registry: r, deadline: k.deadline()}
-	w := r.workers.start(t, k.start)
+	t.command, t.settings = k.command, k.settings
+	t.context = deadlineContext{parent: k.functionContext(ctx), registry: r, deadline: k.deadline()}
+	w := r.workers.start(t, k.began)
 
-	finished := t.await(w, k.start)
+	finished := t.await(w, k.began, ctx.Done())
 	k.end = r.now()
 	if !finished {
 		k.abandoned = true
@@ -29,7 +28,8 @@ func runIsolated[T any](ctx context.Context, k *call, fn func(context.Context) (
 	t.cleanUp(w)
 	if t.crash != nil {
 		k.finish(metrics.Failure, metrics.ErrorReturned)
-		t.crash.raise(k.command)
+		t.crash.report(k.command, "breaker: panic in a command, raised again in its caller")
+		t.crash.raise()
 	}
 	return t.value, t.err
 }
@@ -44,10 +44,10 @@ type task[T any] struct {
 
 // handover is the part of a task that settles whether its caller takes the result.
 type handover struct {
-	context deadlineContext
-	command *Command
-	pool    *pool
-	crash   *crash
+	context  deadlineContext
+	command  *Command
+	settings *settings
+	crash    *crash
 	// The first side to change state wins. If the function finishes first, the caller
 	// cleans up; if the caller leaves first, the worker does.
 	state atomic.Uint32
@@ -68,7 +68,7 @@ func (t *task[T]) run(w *worker) {
 		t.finish(w)
 	}()
 	ctx := t.context.parent
-	if t.context.deadline != never {
+	if t.settings.interrupts() {
 		ctx = &t.context
 	}
 	t.value, t.err = t.fn(ctx)
@@ -80,20 +80,20 @@ func (h *handover) finish(w *worker) {
 		w.signal()
 		return
 	}
-	if h.crash != nil && h.crash.value != nil {
-		h.command.logPanic("breaker: panic after the caller had left", h.crash.value, h.crash.stack)
+	if h.crash != nil {
+		h.crash.report(h.command, "breaker: panic after the caller had left")
 	}
 	h.cleanUp(w)
 }
 
 func (h *handover) cleanUp(w *worker) {
-	h.pool.release()
+	h.settings.pool.release()
 	h.command.registry.workers.release(w, h.crash == nil || h.crash.value != nil)
 }
 
 // await reports whether the function finished. If not, the task is abandoned.
-func (h *handover) await(w *worker, now time.Duration) bool {
-	deadline, cancelled := h.context.deadline, h.context.parent.Done()
+func (h *handover) await(w *worker, now time.Duration, cancelled <-chan struct{}) bool {
+	deadline := h.context.deadline
 	for now < deadline {
 		if deadline != never {
 			w.wakeBy(deadline, now)
@@ -116,20 +116,3 @@ func (h *handover) await(w *worker, now time.Duration) bool {
 }
 
 func (h *handover) abandon() bool { return h.state.CompareAndSwap(taskRunning, taskAbandoned) }
-
-// crash is a function that did not return. A nil value means runtime.Goexit, since even
-// panic(nil) is recovered as something else.
-type crash struct {
-	value any
-	stack []byte
-}
-
-// raise repeats the crash on the caller's goroutine. The value stays as it was, for those
-// who recover it, so the stack that tells where it came from can only be logged.
-func (c *crash) raise(command *Command) {
-	if c.value == nil {
-		runtime.Goexit()
-	}
-	command.logPanic("breaker: panic in a command, raised again in its caller", c.value, c.stack)
-	panic(c.value)
-}

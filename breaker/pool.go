@@ -1,47 +1,53 @@
 package breaker
 
 import (
+	"container/list"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// pool limits how many functions of a group of commands run at once. It is only a count:
-// the goroutines come from the registry's workers.
+// pool limits how many functions of some commands run at once, and queues others. It is only
+// a count: the goroutines come from the registry's workers, and a queued call waits on its caller's.
 type pool struct {
-	name string
-	size atomic.Int64
-	// The registry's lock guards the layers.
-	declared, configured layer
+	// The registry's lock guards its options.
+	member
 
-	mu                    sync.Mutex
-	active, peak, started int64
-	window                window
+	mu                                    sync.Mutex
+	core, most, queueSize, queueThreshold int64
+	// active includes the places granted to calls that have yet to wake up.
+	active, peak, started, completed int64
+	queue                            *list.List // of *ticket; nil until a call has waited
+	window                           window
 }
 
-// join lets the options that a command was made with size the pool, unless another command
-// has done so. Like configure, it needs the registry's lock.
-func (p *pool) join(c *Command, declared layer) {
-	if size, ok := declared.get(maxConcurrent); ok {
-		if p.declared == nil {
-			p.declared = layer{size}
-		}
-		c.warnIfOverruled(size, p.declared[0])
-	}
-	p.configure(c.registry, nil)
+// ticket is a place in the queue. Closing granted gives it a place in the pool.
+type ticket struct {
+	granted chan struct{}
+	place   *list.Element
 }
 
-func (p *pool) configure(r *Registry, options layer) {
-	if size, ok := options.get(maxConcurrent); ok {
-		p.configured = layer{size}
-	}
-	ls := layers{p.configured, p.declared, r.defaults}
+// apply needs the registry's lock.
+func (p *pool) apply(r *Registry) {
+	ls := r.layersOf(&p.member)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.size.Store(ls.count(maxConcurrent))
+	p.core, p.most = ls.count(coreSize), max(1, ls.count(coreSize))
+	if ls.flag(growToMaximum) {
+		p.most = max(p.most, ls.count(maximumSize))
+	}
+	// Like Java's, a pool with no core still runs what is queued, one call at a time.
+	p.core = max(1, p.core)
+	p.queueSize, p.queueThreshold = ls.count(queueSize), ls.count(queueThreshold)
 	p.window.resize(ls, r.now())
+	p.grantUpTo(p.core)
+}
+
+func (p *pool) maximum() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.most
 }
 
 func (p *pool) lockAt(now time.Duration) {
@@ -52,23 +58,79 @@ func (p *pool) lockAt(now time.Duration) {
 	}
 }
 
-func (p *pool) acquire(now time.Duration) bool {
+func (p *pool) queued() int64 {
+	if p.queue == nil {
+		return 0
+	}
+	return int64(p.queue.Len())
+}
+
+// acquire gives a call a place in the pool, or a ticket, or neither. The order is that of
+// Java's executors: the core, then the queue, then growth.
+func (p *pool) acquire(now time.Duration) (room bool, t *ticket) {
 	p.lockAt(now)
 	defer p.mu.Unlock()
-	b := p.window.current()
-	if p.active >= p.size.Load() {
-		b.counts[metrics.Refused]++
-		return false
+	switch queued := p.queued(); {
+	case p.queueSize > 0 && queued >= p.queueThreshold:
+	case p.active >= p.core && queued < p.queueSize:
+		if p.queue == nil {
+			p.queue = list.New()
+		}
+		t = &ticket{granted: make(chan struct{})}
+		t.place = p.queue.PushBack(t)
+		return false, t
+	case p.active < p.most:
+		p.active++
+		p.countStart(now)
+		return true, nil
 	}
-	p.active++
+	p.window.current().counts[metrics.Refused]++
+	return false, nil
+}
+
+func (p *pool) countStart(now time.Duration) {
 	p.started++
+	p.peak = max(p.peak, p.active)
+	b := p.window.bucketFor(now)
 	b.counts[metrics.Executed]++
-	b.peak, p.peak = max(b.peak, p.active), max(p.peak, p.active)
-	return true
+	b.peak = max(b.peak, int32(p.active))
+}
+
+func (p *pool) useGrant(now time.Duration) {
+	p.lockAt(now)
+	defer p.mu.Unlock()
+	p.countStart(now)
+}
+
+// withdraw gives up a ticket, which may just have been granted.
+func (p *pool) withdraw(t *ticket) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if t.place != nil {
+		p.queue.Remove(t.place)
+	} else {
+		p.vacate()
+	}
 }
 
 func (p *pool) release() {
 	p.mu.Lock()
-	p.active--
+	p.completed++
+	p.vacate()
 	p.mu.Unlock()
+}
+
+// vacate passes a place on to the queue, so a pool that has grown stays so until that is empty.
+func (p *pool) vacate() {
+	p.active--
+	p.grantUpTo(min(p.active+1, p.most))
+}
+
+func (p *pool) grantUpTo(limit int64) {
+	for p.active < limit && p.queued() > 0 {
+		t := p.queue.Remove(p.queue.Front()).(*ticket)
+		t.place = nil
+		p.active++
+		close(t.granted)
+	}
 }

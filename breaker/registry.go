@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,15 +22,28 @@ type Registry struct {
 	defaultsErr error
 	logger      atomic.Pointer[slog.Logger]
 	byName      sync.Map // of *Command
-	workers     workers
-	journal     journal
+	// groupFallbacks is replaced, never changed.
+	groupFallbacks atomic.Pointer[map[fallbackKey]any]
+	workers        workers
+	journal        journal
 
 	// mu guards the lists, and puts changes of settings in order. It is taken before a
 	// command's or a pool's lock.
-	mu       sync.Mutex
-	commands []*Command
-	pools    map[string]*pool
+	mu         sync.Mutex
+	commands   []*Command
+	pools      map[string]*pool
+	collapsers map[string]*collapserCore
+	files      []*Properties
+	// overflows is how many of the commands are shared by names that found no room.
+	overflows int
 }
+
+const (
+	maxNameLength = 1000
+	overflowName  = "(overflow)"
+	// maxOverflows bounds the sets of options that get an overflow command of their own.
+	maxOverflows = 64
+)
 
 // NewRegistry returns an empty registry whose commands start from the given options.
 // If one is invalid, every command reports it: see [Command.Err].
@@ -38,8 +52,9 @@ func NewRegistry(defaults ...Option) *Registry {
 		epoch:       time.Now(),
 		id:          fmt.Sprintf("%016x", rand.Uint64()),
 		defaults:    slices.Clone(defaults),
-		defaultsErr: layer(defaults).validate(),
+		defaultsErr: layer(defaults).validate(ofCommand | ofPool | ofCollapser | ofRegistry),
 		pools:       map[string]*pool{},
+		collapsers:  map[string]*collapserCore{},
 	}
 }
 
@@ -51,43 +66,107 @@ func NewRegistry(defaults ...Option) *Registry {
 //
 // With an invalid option or an empty name, nothing is registered, and the command returned
 // gives an error that names the mistake from [Command.Err] and from every call.
+//
+// Memory stays bounded even if names come from users' input. Past [MaxCommands], or 1,000 bytes
+// of name, the names that have the same options share one command, called "(overflow)".
 func (r *Registry) Command(name string, options ...Option) *Command {
 	if found, ok := r.byName.Load(name); ok {
-		if c := found.(*Command); c.hasDeclared(options) {
+		if c := found.(*Command); c.handedOut.Load() && c.hasDeclared(options) {
 			return c
 		}
 	}
-	err := errors.Join(r.defaultsErr, layer(options).validate())
+	err := errors.Join(r.defaultsErr, layer(options).validate(ofCommand|ofPool))
 	if name == "" {
-		err = errors.Join(errors.New("the name is empty"), err)
+		err = errors.Join(validateName(name), err)
 	}
 	if err != nil {
-		return &Command{registry: r, name: name, err: commandError(name, err)}
+		return &Command{registry: r, member: member{name: name}, err: commandError(name, err)}
 	}
 	c := r.declare(name, options)
 	c.runHooks()
 	return c
 }
 
+func validateName(name string) error {
+	switch {
+	case name == "":
+		return errors.New("the name is empty")
+	case len(name) > maxNameLength:
+		return fmt.Errorf("the name is longer than %d bytes", maxNameLength)
+	}
+	return nil
+}
+
 func (r *Registry) declare(name string, options layer) *Command {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if found, ok := r.byName.Load(name); ok {
-		c := found.(*Command)
-		c.declare(options)
-		return c
+	var c *Command
+	switch found, known := r.byName.Load(name); {
+	case known:
+		if c = found.(*Command); c.declare(r, options) {
+			c.apply()
+		}
+	case r.hasRoom(name, len(r.commands)-r.overflows):
+		c = r.addCommand(name, options)
+	default:
+		c = r.overflowFor(name, options)
 	}
-	c := newCommand(r, name, options)
-	r.commands = append(r.commands, c)
-	r.byName.Store(name, c)
+	c.handedOut.Store(true)
 	return c
+}
+
+func (r *Registry) hasRoom(name string, held int) bool {
+	return len(name) <= maxNameLength && int64(held) < layers{{options: r.defaults}}.count(maxCommands)
+}
+
+// overflowFor returns the command for a name that found no room. It needs r.mu.
+func (r *Registry) overflowFor(unplaced string, options layer) *Command {
+	// Groups and pools are names too, and as likely to be unbounded.
+	options = slices.DeleteFunc(slices.Clone(options), func(o Option) bool { return o.text != "" })
+	name := overflowName
+	for _, o := range options {
+		name += " " + o.String()
+	}
+	found, known := r.byName.Load(name)
+	if !known && r.overflows >= maxOverflows {
+		name, options = overflowName, nil
+		found, known = r.byName.Load(name)
+	}
+	if known {
+		return found.(*Command)
+	}
+	r.overflows++
+	r.log().Warn("breaker: too many commands, or too long a name; further names share one command",
+		"shared", name, "first", unplaced[:min(len(unplaced), 100)])
+	return r.addCommand(name, options)
+}
+
+// addCommand needs r.mu.
+func (r *Registry) addCommand(name string, options layer) *Command {
+	// The name may be a small part of a large string, such as a request.
+	c := &Command{registry: r, member: member{name: strings.Clone(name), kind: ofCommand}}
+	c.phase.Store(&phase{state: Closed})
+	c.declare(r, options)
+	c.apply()
+	r.commands = append(r.commands, c)
+	r.byName.Store(c.name, c)
+	return c
+}
+
+// Commands returns every command, sorted by name.
+func (r *Registry) Commands() []*Command {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	slices.SortFunc(r.commands, func(a, b *Command) int { return strings.Compare(a.name, b.name) })
+	return slices.Clone(r.commands)
 }
 
 // pool returns the pool with a name, and makes it on first use. The caller holds r.mu.
 func (r *Registry) pool(name string) *pool {
 	p := r.pools[name]
 	if p == nil {
-		p = &pool{name: name}
+		p = &pool{member: member{name: name, kind: ofPool}}
+		p.apply(r)
 		r.pools[name] = p
 	}
 	return p

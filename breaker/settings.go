@@ -1,10 +1,8 @@
 package breaker
 
 import (
-	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"time"
 )
@@ -14,18 +12,37 @@ type setting uint8
 const (
 	noSetting setting = iota // the zero Option, which changes nothing
 	timeout
+	timeoutEnabled
+	interruptOnTimeout
+	interruptOnCancel
+	inline
 	maxConcurrent
+	semaphoreSize
 	maxFallbacks
+	fallbackEnabled
+	circuitEnabled
 	volumeThreshold
 	errorThreshold
 	sleepWindow
-	windowLength
-	windowBuckets
-	inline
-	group
 	forceOpen
 	forceClosed
-	fallbackEnabled
+	rateLimit
+	burst
+	group
+	poolKey
+	logEnabled
+	cacheEnabled
+	windowLength
+	windowBuckets
+	coreSize
+	maximumSize
+	growToMaximum
+	queueSize
+	queueThreshold
+	maxBatchSize
+	batchDelay
+	globalBatches
+	maxCommands
 	numSettings
 )
 
@@ -36,29 +53,68 @@ const (
 	durationValue
 	flagValue
 	textValue
+	rateValue // in millionths
 )
 
 // never is later than any deadline, and leaves room to add two durations to a time.
 const never = time.Duration(math.MaxInt64 / 4)
 
+// owner is a set of the things that a setting belongs to.
+type owner uint8
+
+const (
+	ofCommand owner = 1 << iota
+	ofPool
+	ofCollapser
+	ofRegistry
+)
+
+const unbounded = math.MaxInt64
+
 var settingTable = [numSettings]struct {
 	name              string
+	owner             owner
 	kind              valueKind
 	builtIn, min, max int64
 }{
-	timeout:         {"Timeout", durationValue, int64(time.Second), 0, math.MaxInt64},
-	maxConcurrent:   {"MaxConcurrent", countValue, 1024, 1, math.MaxInt64},
-	maxFallbacks:    {"MaxConcurrentFallbacks", countValue, 1024, 1, math.MaxInt64},
-	volumeThreshold: {"VolumeThreshold", countValue, 20, 0, math.MaxInt64},
-	errorThreshold:  {"ErrorThreshold", countValue, 50, 0, 100},
-	sleepWindow:     {"SleepWindow", durationValue, int64(5 * time.Second), 0, math.MaxInt64},
-	windowLength:    {"Window", durationValue, int64(10 * time.Second), int64(time.Millisecond), int64(24 * time.Hour)},
-	windowBuckets:   {"WindowBuckets", countValue, 10, 1, 1000},
-	inline:          {"Inline", flagValue, 0, 0, 1},
-	group:           {"Group", textValue, 0, 0, 0},
-	forceOpen:       {"ForceOpen", flagValue, 0, 0, 1},
-	forceClosed:     {"ForceClosed", flagValue, 0, 0, 1},
-	fallbackEnabled: {"FallbackEnabled", flagValue, 1, 0, 1},
+	noSetting:          {"None", ofCommand | ofPool | ofCollapser, flagValue, 0, 0, 0},
+	timeout:            {"Timeout", ofCommand, durationValue, int64(time.Second), 0, unbounded},
+	timeoutEnabled:     {"TimeoutEnabled", ofCommand, flagValue, 1, 0, 1},
+	interruptOnTimeout: {"InterruptOnTimeout", ofCommand, flagValue, 1, 0, 1},
+	interruptOnCancel:  {"InterruptOnCancel", ofCommand, flagValue, 0, 0, 1},
+	inline:             {"Inline", ofCommand, flagValue, 0, 0, 1},
+	maxConcurrent:      {"MaxConcurrent", ofCommand | ofPool, countValue, 0, 1, unbounded},
+	semaphoreSize:      {"SemaphoreSize", ofCommand, countValue, 1024, 1, unbounded},
+	maxFallbacks:       {"MaxConcurrentFallbacks", ofCommand, countValue, 1024, 1, unbounded},
+	fallbackEnabled:    {"FallbackEnabled", ofCommand, flagValue, 1, 0, 1},
+	circuitEnabled:     {"CircuitEnabled", ofCommand, flagValue, 1, 0, 1},
+	volumeThreshold:    {"VolumeThreshold", ofCommand, countValue, 20, 0, unbounded},
+	errorThreshold:     {"ErrorThreshold", ofCommand, countValue, 50, 0, 100},
+	sleepWindow:        {"SleepWindow", ofCommand, durationValue, int64(5 * time.Second), 0, unbounded},
+	forceOpen:          {"ForceOpen", ofCommand, flagValue, 0, 0, 1},
+	forceClosed:        {"ForceClosed", ofCommand, flagValue, 0, 0, 1},
+	rateLimit:          {"RateLimit", ofCommand, rateValue, 0, 0, 1e15},
+	burst:              {"Burst", ofCommand, countValue, 0, 0, math.MaxInt32},
+	group:              {"Group", ofCommand, textValue, 0, 0, 0},
+	poolKey:            {"Pool", ofCommand, textValue, 0, 0, 0},
+	logEnabled:         {"RequestLogEnabled", ofCommand, flagValue, 1, 0, 1},
+	cacheEnabled:       {"RequestCacheEnabled", ofCommand | ofCollapser, flagValue, 1, 0, 1},
+	windowLength:       {"Window", ofCommand | ofPool | ofCollapser, durationValue, int64(10 * time.Second), int64(time.Millisecond), int64(24 * time.Hour)},
+	windowBuckets:      {"WindowBuckets", ofCommand | ofPool | ofCollapser, countValue, 10, 1, 1000},
+	coreSize:           {"CoreSize", ofPool, countValue, 1024, 0, unbounded},
+	maximumSize:        {"MaximumSize", ofPool, countValue, 1024, 1, unbounded},
+	growToMaximum:      {"GrowToMaximum", ofPool, flagValue, 0, 0, 1},
+	queueSize:          {"QueueSize", ofPool, countValue, 0, 0, unbounded},
+	queueThreshold:     {"QueueThreshold", ofPool, countValue, 5, 0, unbounded},
+	maxBatchSize:       {"MaxBatchSize", ofCollapser, countValue, math.MaxInt32, 1, unbounded},
+	batchDelay:         {"BatchDelay", ofCollapser, durationValue, int64(10 * time.Millisecond), 1, unbounded},
+	globalBatches:      {"GlobalBatches", ofCollapser, flagValue, 0, 0, 1},
+	maxCommands:        {"MaxCommands", ofRegistry, countValue, 20_000, 1, unbounded},
+}
+
+// sets reports whether the option gives a setting its value.
+func (o Option) sets(s setting) bool {
+	return o.setting == s || (o.setting == maxConcurrent && (s == semaphoreSize || s == coreSize))
 }
 
 // String returns the option as it is written in Go, such as "Timeout(300ms)".
@@ -74,13 +130,18 @@ func (o Option) format(number int64) string {
 		return strconv.FormatBool(number != 0)
 	case textValue:
 		return strconv.Quote(o.text)
+	case rateValue:
+		return strconv.FormatFloat(float64(number)/1e6, 'f', -1, 64)
 	default:
 		return strconv.FormatInt(number, 10)
 	}
 }
 
-func (o Option) validate() error {
+// Err returns what is wrong with the option's value, or nil.
+func (o Option) Err() error {
 	switch rule := &settingTable[o.setting]; {
+	case len(o.text) > maxNameLength:
+		return fmt.Errorf("invalid option %s: must be at most %d bytes", rule.name, maxNameLength)
 	case rule.kind == textValue && o.text == "":
 		return fmt.Errorf("invalid option %s: must not be empty", o)
 	case o.number < rule.min:
@@ -89,81 +150,4 @@ func (o Option) validate() error {
 		return fmt.Errorf("invalid option %s: must be at most %s", o, o.format(rule.max))
 	}
 	return nil
-}
-
-// A layer is options from one place. Within it the last one for a setting stands.
-// Layers are replaced, never changed, so they can be read without a lock.
-type layer []Option
-
-func (l layer) validate() error {
-	var all error
-	for _, o := range l {
-		all = errors.Join(all, o.validate())
-	}
-	return all
-}
-
-func (l layer) get(s setting) (Option, bool) {
-	for _, o := range slices.Backward(l) {
-		if o.setting == s {
-			return o, true
-		}
-	}
-	return Option{}, false
-}
-
-// with returns the layer with some options laid over it, holding each setting once.
-func (l layer) with(options layer) layer {
-	merged := slices.Clone(l)
-	for _, o := range options {
-		merged = append(slices.DeleteFunc(merged, func(old Option) bool { return old.setting == o.setting }), o)
-	}
-	return merged
-}
-
-// layers is ordered strongest first.
-type layers []layer
-
-func (ls layers) get(s setting) Option {
-	for _, l := range ls {
-		if o, ok := l.get(s); ok {
-			return o
-		}
-	}
-	return Option{setting: s, number: settingTable[s].builtIn}
-}
-
-func (ls layers) count(s setting) int64            { return ls.get(s).number }
-func (ls layers) flag(s setting) bool              { return ls.get(s).number != 0 }
-func (ls layers) duration(s setting) time.Duration { return min(time.Duration(ls.count(s)), never) }
-
-// settings is what a command's layers come to. A call reads it once, so it sees one whole
-// set even while the command is being configured.
-type settings struct {
-	timeout, sleepWindow            time.Duration
-	maxConcurrent, maxFallbacks     int64
-	volumeThreshold, errorThreshold int64
-	inline, fallbackEnabled         bool
-	forceOpen, forceClosed          bool
-	group                           string
-	pool                            *pool // nil when inline
-
-	// declared came from Registry.Command, and configured from Command.Configure.
-	declared, configured layer
-}
-
-func resolve(ls layers) *settings {
-	return &settings{
-		timeout:         ls.duration(timeout),
-		sleepWindow:     ls.duration(sleepWindow),
-		maxConcurrent:   ls.count(maxConcurrent),
-		maxFallbacks:    ls.count(maxFallbacks),
-		volumeThreshold: ls.count(volumeThreshold),
-		errorThreshold:  ls.count(errorThreshold),
-		inline:          ls.flag(inline),
-		fallbackEnabled: ls.flag(fallbackEnabled),
-		forceOpen:       ls.flag(forceOpen),
-		forceClosed:     ls.flag(forceClosed),
-		group:           ls.get(group).text,
-	}
 }

@@ -2,6 +2,7 @@ package breaker
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -9,16 +10,17 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// Snapshot returns the figures of every command, and of every pool that has been used.
+// Snapshot returns the figures of every command and collapser, and of every pool that has been used.
 // It changes no circuit's state.
 func (r *Registry) Snapshot() *metrics.Snapshot {
+	commands := r.Commands()
 	r.mu.Lock()
-	slices.SortFunc(r.commands, func(a, b *Command) int { return strings.Compare(a.name, b.name) })
-	commands, pools := slices.Clone(r.commands), slices.Collect(maps.Values(r.pools))
+	pools, collapsers := slices.Collect(maps.Values(r.pools)), slices.Collect(maps.Values(r.collapsers))
 	r.mu.Unlock()
 	slices.SortFunc(pools, func(a, b *pool) int { return strings.Compare(a.name, b.name) })
+	slices.SortFunc(collapsers, func(a, b *collapserCore) int { return strings.Compare(a.name, b.name) })
 
-	series := make([]metrics.Series, len(commands), len(commands)+len(pools))
+	series := make([]metrics.Series, len(commands), len(commands)+len(pools)+len(collapsers))
 	wall := time.Now()
 	now := wall.Sub(r.epoch)
 	for i, c := range commands {
@@ -30,7 +32,19 @@ func (r *Registry) Snapshot() *metrics.Snapshot {
 			series = append(series, s)
 		}
 	}
+	for _, c := range collapsers {
+		series = append(series, metrics.Series{})
+		c.describe(&series[len(series)-1], now)
+	}
 	return &metrics.Snapshot{Source: r.id, Hosts: 1, Series: series, Transitions: r.journal.recent()}
+}
+
+// Totals returns how often each event has happened since the command was made.
+func (c *Command) Totals() metrics.Counts {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.collectNotes()
+	return c.window.totals()
 }
 
 func (c *Command) describe(series *metrics.Series, now time.Duration, wall time.Time) {
@@ -51,20 +65,27 @@ func (c *Command) describe(series *metrics.Series, now time.Duration, wall time.
 
 	limit := s.maxConcurrent
 	if s.pool != nil {
-		series.Pool, limit = s.pool.name, s.pool.size.Load()
+		series.Pool, limit = s.pool.name, s.pool.maximum()
 	}
 	include := series.Settings.Include
 	include(metrics.TimeoutMillis, millis(s.timeout))
 	include(metrics.VolumeThreshold, s.volumeThreshold)
 	include(metrics.ErrorThreshold, s.errorThreshold)
 	include(metrics.SleepWindowMillis, millis(s.sleepWindow))
-	include(metrics.CircuitEnabled, 1)
+	include(metrics.CircuitEnabled, metrics.Flag(s.circuitEnabled))
 	include(metrics.ForceOpen, metrics.Flag(s.forceOpen))
 	include(metrics.ForceClosed, metrics.Flag(s.forceClosed))
 	include(metrics.Inline, metrics.Flag(s.inline))
-	include(metrics.InterruptOnTimeout, 1)
+	include(metrics.InterruptOnTimeout, metrics.Flag(s.interruptOnTimeout))
 	include(metrics.MaxConcurrent, limit)
 	include(metrics.MaxConcurrentFallbacks, s.maxFallbacks)
+	include(metrics.CacheEnabled, metrics.Flag(s.cacheEnabled))
+	include(metrics.LogEnabled, metrics.Flag(s.logEnabled))
+	var perMinute float64
+	if s.limiter != nil {
+		perMinute = math.Ceil(60 * float64(s.limiter.Limit()))
+	}
+	include(metrics.CallsPerMinute, int64(perMinute))
 }
 
 func (p *pool) describe(series *metrics.Series, now time.Duration) {
@@ -76,6 +97,22 @@ func (p *pool) describe(series *metrics.Series, now time.Duration) {
 	counts[metrics.Hosts] = 1
 	// A goroutine belongs to a pool only while it runs a call.
 	counts[metrics.Active], counts[metrics.Workers], counts[metrics.PeakWorkers] = p.active, p.active, p.peak
-	counts[metrics.CoreWorkers], counts[metrics.MaxWorkers] = p.size.Load(), p.size.Load()
-	counts[metrics.TasksStarted], counts[metrics.TasksCompleted] = p.started, p.started-p.active
+	counts[metrics.CoreWorkers], counts[metrics.MaxWorkers] = p.core, p.most
+	counts[metrics.TasksStarted], counts[metrics.TasksCompleted] = p.started, p.completed
+	counts[metrics.Queued] = p.queued()
+	series.Settings.Include(metrics.QueueSize, p.queueSize)
+	series.Settings.Include(metrics.QueueThreshold, p.queueThreshold)
+}
+
+func (c *collapserCore) describe(series *metrics.Series, now time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.window.advance(now)
+	c.window.describe(series, now)
+	series.Key, series.Total = metrics.Key{Kind: metrics.Collapser, Name: c.name}, metrics.Histogram{}
+	series.Counts[metrics.Hosts] = 1
+	s := c.settings.Load()
+	series.Settings.Include(metrics.CacheEnabled, metrics.Flag(s.cacheEnabled))
+	series.Settings.Include(metrics.MaxBatchSize, s.maxBatchSize)
+	series.Settings.Include(metrics.BatchDelayMillis, millis(s.delay))
 }

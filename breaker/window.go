@@ -1,6 +1,7 @@
 package breaker
 
 import (
+	"math"
 	"time"
 
 	"github.com/fusebox/fusebox/metrics"
@@ -13,15 +14,26 @@ type window struct {
 	endsAt  time.Duration // of the newest bucket
 	newest  int
 	buckets []*bucket
-	// dropped is the counts of the bucket that was last to leave.
-	dropped [metrics.NumRates]int64
+	past    *past // nil until a bucket has left
 	health  health
 }
+
+// past is what remains of the buckets that have left a window.
+type past struct {
+	totals [metrics.NumEvents]int64
+	// latest and its span belong to the bucket that was last to leave.
+	latest [metrics.NumRates]int64
+	span   span
+}
+
+// span is when a bucket's first and last events came, in 65,535ths of its width.
+type span struct{ first, last uint16 }
 
 type bucket struct {
 	counts [metrics.NumEvents]int64
 	health health
-	peak   int64
+	peak   int32
+	span   span
 	// Most calls have one time for both the function and the whole call, and are recorded once.
 	both, functionOnly, totalOnly metrics.Recorder
 }
@@ -38,7 +50,11 @@ func (h *health) add(requests, errors int64) {
 func (w *window) resize(ls layers, now time.Duration) {
 	length, buckets := ls.duration(windowLength), int(ls.count(windowBuckets))
 	if length != w.length || buckets != len(w.buckets) {
-		*w = window{length: length, buckets: make([]*bucket, buckets)}
+		for i := range w.buckets {
+			w.drop(i)
+		}
+		w.forgetLatest()
+		*w = window{length: length, buckets: make([]*bucket, buckets), past: w.past}
 		w.endsAt = now + w.width()
 	}
 }
@@ -54,18 +70,49 @@ func (w *window) advance(now time.Duration) {
 	w.endsAt += steps * w.width()
 	for range min(steps, time.Duration(len(w.buckets)+1)) {
 		w.newest = (w.newest + 1) % len(w.buckets)
-		clear(w.dropped[:])
-		if b := w.buckets[w.newest]; b != nil {
-			copy(w.dropped[:], b.counts[:])
-			w.health.add(-b.health.requests, -b.health.errors)
-			w.buckets[w.newest] = nil
-		}
+		w.forgetLatest()
+		w.drop(w.newest)
 	}
+}
+
+func (w *window) drop(i int) {
+	b := w.buckets[i]
+	if b == nil {
+		return
+	}
+	if w.past == nil {
+		w.past = new(past)
+	}
+	for c, n := range &b.counts {
+		w.past.totals[c] += n
+	}
+	copy(w.past.latest[:], b.counts[:])
+	w.past.span = b.span
+	w.health.add(-b.health.requests, -b.health.errors)
+	w.buckets[i] = nil
+}
+
+func (w *window) forgetLatest() {
+	if w.past != nil {
+		clear(w.past.latest[:])
+	}
+}
+
+// position returns how far now is into the newest bucket, in the units of a span.
+func (w *window) position(now time.Duration) uint16 {
+	return uint16(math.MaxUint16 * max(0, 1-float64(w.endsAt-now)/float64(w.width())))
+}
+
+// bucketFor returns the bucket in which to count an event of now.
+func (w *window) bucketFor(now time.Duration) *bucket {
+	b, at := w.current(), w.position(now)
+	b.span = span{min(b.span.first, at), max(b.span.last, at)}
+	return b
 }
 
 func (w *window) current() *bucket {
 	if w.buckets[w.newest] == nil {
-		w.buckets[w.newest] = new(bucket)
+		w.buckets[w.newest] = &bucket{span: span{first: math.MaxUint16}}
 	}
 	return w.buckets[w.newest]
 }
@@ -73,7 +120,7 @@ func (w *window) current() *bucket {
 func (w *window) notePeak(active int64) {
 	if active > 0 {
 		b := w.current()
-		b.peak = max(b.peak, active)
+		b.peak = max(b.peak, int32(active))
 	}
 }
 
@@ -104,10 +151,11 @@ func (w *window) describe(series *metrics.Series, now time.Duration) {
 			series.Counts[i] += n
 			empty = empty && n == 0
 		}
-		series.Counts[metrics.PeakActive] = max(series.Counts[metrics.PeakActive], b.peak)
+		series.Counts[metrics.PeakActive] = max(series.Counts[metrics.PeakActive], int64(b.peak))
 		function, total = append(function, &b.both, &b.functionOnly), append(total, &b.both, &b.totalOnly)
 		timesDiffer = timesDiffer || !b.functionOnly.Empty() || !b.totalOnly.Empty()
 	}
+	w.describeRates(series, now)
 	if empty {
 		return
 	}
@@ -116,12 +164,37 @@ func (w *window) describe(series *metrics.Series, now time.Duration) {
 	if timesDiffer {
 		series.Total = metrics.Collect(total...)
 	}
-	// The newest bucket is only partly filled, so the counts alone would make a steady load
-	// look up to a tenth lighter than it is. The dropped bucket makes up the missing part.
-	missing := min(1, float64(w.endsAt-now)/float64(w.width()))
-	for c := range metrics.NumRates {
-		series.Rates.Set(c, float64(series.Counts[c])+missing*float64(w.dropped[c]), w.length)
+}
+
+// describeRates makes up for the newest bucket being only partly filled, which would make a
+// steady load look up to a tenth lighter than it is. It adds the events of the bucket that
+// left last which are not yet a whole window old, so that each event is in the rate for exactly
+// one window.
+func (w *window) describeRates(series *metrics.Series, now time.Duration) {
+	var latest [metrics.NumRates]int64
+	var share float64
+	if p := w.past; p != nil {
+		latest = p.latest
+		share = max(0, min(1, (float64(p.span.last)-float64(w.position(now)))/max(1, float64(p.span.last)-float64(p.span.first))))
 	}
+	for c := range metrics.NumRates {
+		series.Rates.Set(c, float64(series.Counts[c])+share*float64(latest[c]), w.length)
+	}
+}
+
+// totals returns the events since the window was made.
+func (w *window) totals() (counts metrics.Counts) {
+	if w.past != nil {
+		copy(counts[:], w.past.totals[:])
+	}
+	for _, b := range w.buckets {
+		if b != nil {
+			for c, n := range &b.counts {
+				counts[c] += n
+			}
+		}
+	}
+	return counts
 }
 
 // millis rounds up, so that a short timeout does not read as none.

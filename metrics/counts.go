@@ -9,15 +9,16 @@ const MaxCount = 1e11
 // Count names a figure that adds up across hosts.
 type Count uint8
 
-// Events in the rolling window. The first eight also have a rate.
+// Events in the rolling window. The first nine also have a rate.
 const (
-	// Every call ends in exactly one of these six, unless it is a bad request, is
+	// Every call ends in exactly one of these seven, unless it is a bad request, is
 	// cancelled or is answered from the cache.
 	Success Count = iota
 	Failure
 	Timeout
 	PoolRejected
 	SemaphoreRejected
+	RateLimited
 	ShortCircuited
 
 	Executed // calls that a pool started
@@ -63,7 +64,7 @@ const (
 
 var countNames = [NumCounts]string{
 	Success: "success", Failure: "failure", Timeout: "timeout", PoolRejected: "poolRejected",
-	SemaphoreRejected: "semaphoreRejected", ShortCircuited: "shortCircuited", Executed: "executed",
+	SemaphoreRejected: "semaphoreRejected", RateLimited: "rateLimited", ShortCircuited: "shortCircuited", Executed: "executed",
 	Batched: "batched", BadRequest: "badRequest", Cancelled: "cancelled", CacheHit: "cacheHit",
 	Collapsed: "collapsed", Emit: "emit", ErrorReturned: "errorReturned", FallbackSuccess: "fallbackSuccess",
 	FallbackFailure: "fallbackFailure", FallbackMissing: "fallbackMissing", FallbackRejected: "fallbackRejected",
@@ -88,8 +89,8 @@ func (c *Counts) Calls() int64 { return c[Success] + c.Errors() }
 // circuit never looks healthy.
 func (c *Counts) Errors() int64 { return c[Failure] + c[Timeout] + c.Rejected() + c[ShortCircuited] }
 
-// Rejected is the calls turned away for lack of capacity.
-func (c *Counts) Rejected() int64 { return c[PoolRejected] + c[SemaphoreRejected] }
+// Rejected is the calls turned away by a concurrency limit or a rate limit.
+func (c *Counts) Rejected() int64 { return c[PoolRejected] + c[SemaphoreRejected] + c[RateLimited] }
 
 // ErrorPercent is 100 x errors / calls, and 0 without calls.
 func (c *Counts) ErrorPercent() float64 {

@@ -21,6 +21,8 @@ const (
 	MaxConcurrentFallbacks
 	CacheEnabled
 	LogEnabled
+	CallsPerMinute // the rate limit; 0 is none
+	QueueSize
 	QueueThreshold
 	MaxBatchSize
 	BatchDelayMillis
@@ -33,7 +35,7 @@ var settingNames = [NumSettings]string{
 	ForceOpen: "forceOpen", ForceClosed: "forceClosed", Inline: "inline", InterruptOnTimeout: "interruptOnTimeout",
 	MaxConcurrent: "maxConcurrent", MaxConcurrentFallbacks: "maxConcurrentFallbacks", CacheEnabled: "cacheEnabled",
 	LogEnabled: "logEnabled", QueueThreshold: "queueThreshold", MaxBatchSize: "maxBatchSize",
-	BatchDelayMillis: "batchDelayMs",
+	BatchDelayMillis: "batchDelayMs", CallsPerMinute: "callsPerMinute", QueueSize: "queueSize",
 }
 
 // String returns the setting's name in the native encoding.

@@ -38,6 +38,8 @@ func hystrixNumbers(series *metrics.Series, now time.Time) (numbers [numNumbers]
 	counts := &series.Counts
 	hosts := max(1, counts[metrics.Hosts])
 	copy(numbers[:], counts[:])
+	// Hystrix has no rate limit, and this is its nearest kind of rejection.
+	numbers[metrics.SemaphoreRejected] += counts[metrics.RateLimited]
 	for s := range metrics.NumSettings {
 		// The low end makes a flag true only if it is so on every host.
 		r, known := series.Settings.Get(s)

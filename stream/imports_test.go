@@ -15,6 +15,6 @@ func TestServicesCompileInNoServerLibrary(t *testing.T) {
 	require.NoError(t, err)
 	assert.Subset(t, []string{
 		"github.com/fusebox/fusebox", "github.com/HdrHistogram/hdrhistogram-go",
-		"github.com/go-faster/jx", "github.com/go-faster/errors", "github.com/segmentio/asm", "golang.org/x/sys",
+		"github.com/go-faster/jx", "github.com/go-faster/errors", "github.com/segmentio/asm", "golang.org/x/sys", "golang.org/x/time",
 	}, slices.Compact(strings.Fields(string(listed))))
 }

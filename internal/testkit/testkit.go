@@ -44,6 +44,14 @@ func Testdata(t testing.TB, name string) []byte {
 	return content
 }
 
+// File writes a file in a temporary folder, and returns its path.
+func File(t testing.TB, name, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
 // Sample returns one of the captures of other programs. They are other people's data, so
 // they are kept beside the checkout and may be absent.
 func Sample(t testing.TB, name string) []byte {

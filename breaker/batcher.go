@@ -1,0 +1,144 @@
+package breaker
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/fusebox/fusebox/metrics"
+)
+
+// batcher gathers one collapser's keys, for one request or for all.
+type batcher[K comparable, V any] struct {
+	owner *Collapser[K, V]
+
+	// mu also guards the batches' keys and waiters.
+	mu sync.Mutex
+	// Batches leave on ticks counted from the first key, though no timer runs while there is none.
+	firstKeyAt time.Duration
+	open       map[string]*batch[K, V] // by shard
+}
+
+type batch[K comparable, V any] struct {
+	shard   string
+	context context.Context
+	timer   *time.Timer
+	result  *Future[map[K]V]
+	// waiters counts the callers for each key.
+	waiters map[K]int
+}
+
+func (b *batcher[K, V]) get(ctx context.Context, key K) (value V, err error) {
+	var shard string
+	if shardOf := b.owner.batch.Shard; shardOf != nil {
+		shard = shardOf(key)
+	}
+	joined, full := b.join(ctx, shard, key)
+	if joined == nil {
+		return value, fmt.Errorf("%s: %w", b.owner.core.name, ErrDuplicateKey)
+	}
+	if full != nil {
+		b.send(joined, full)
+	}
+	select {
+	case <-joined.result.done:
+	case <-ctx.Done():
+		b.leave(joined, key)
+		return value, ctx.Err()
+	}
+	values, err := joined.result.Wait()
+	if err != nil {
+		return value, err
+	}
+	value, answered := values[key]
+	if !answered {
+		return value, fmt.Errorf("%s: %w", b.owner.core.name, ErrNoResponse)
+	}
+	return value, nil
+}
+
+// join returns the batch that took the key, and its keys if that filled it.
+func (b *batcher[K, V]) join(ctx context.Context, shard string, key K) (joined *batch[K, V], full []K) {
+	s := b.owner.core.settings.Load()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if joined = b.open[shard]; joined == nil {
+		joined = b.openBatch(ctx, shard, s)
+	}
+	if joined.waiters[key] > 0 && !s.cacheEnabled {
+		return nil, nil
+	}
+	if joined.waiters[key]++; int64(len(joined.waiters)) >= s.maxBatchSize {
+		full = b.seal(joined)
+	}
+	return joined, full
+}
+
+func (b *batcher[K, V]) openBatch(ctx context.Context, shard string, s *collapserSettings) *batch[K, V] {
+	now := b.owner.core.registry.now()
+	if b.open == nil {
+		b.open, b.firstKeyAt = map[string]*batch[K, V]{}, now
+	}
+	// A global batch serves many requests, so it must not carry one's credentials or trace.
+	parent := context.Background()
+	if !s.global {
+		parent = context.WithoutCancel(ctx)
+	}
+	ctx, cancel := context.WithCancel(parent)
+	opened := &batch[K, V]{shard: shard, context: ctx, result: newFuture[map[K]V](cancel), waiters: map[K]int{}}
+	opened.timer = time.AfterFunc(s.delay-(now-b.firstKeyAt)%s.delay, func() {
+		b.mu.Lock()
+		keys := b.seal(opened)
+		b.mu.Unlock()
+		if len(keys) > 0 {
+			b.send(opened, keys)
+		}
+	})
+	b.open[shard] = opened
+	return opened
+}
+
+// seal closes a batch to new keys and returns those that it has, or nil if it was closed already.
+func (b *batcher[K, V]) seal(sealed *batch[K, V]) []K {
+	if b.open[sealed.shard] != sealed {
+		return nil
+	}
+	delete(b.open, sealed.shard)
+	sealed.timer.Stop()
+	return slices.AppendSeq(make([]K, 0, len(sealed.waiters)), maps.Keys(sealed.waiters))
+}
+
+func (b *batcher[K, V]) leave(left *batch[K, V], key K) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if left.waiters[key]--; left.waiters[key] == 0 {
+		delete(left.waiters, key)
+	}
+	if len(left.waiters) == 0 {
+		b.seal(left)
+		left.result.Cancel()
+	}
+}
+
+func (b *batcher[K, V]) send(sealed *batch[K, V], keys []K) {
+	how, size := &b.owner.batch, int64(len(keys))
+	b.owner.core.count(func(bucket *bucket) {
+		bucket.counts[metrics.Batches]++
+		bucket.counts[metrics.Batched] += size
+		bucket.both.Record(size, 1)
+	})
+	how.Command.count(metrics.Collapsed, size)
+	k := &call{command: how.Command, entry: scopeOf(sealed.context).newLogEntry(how.Command)}
+	k.entry.note(0, metrics.Collapsed)
+
+	var fallback func(context.Context, error) (map[K]V, error)
+	if how.Fallback != nil {
+		// Run may outlive its timeout, and may be sorting its keys meanwhile.
+		own := slices.Clone(keys)
+		fallback = func(ctx context.Context, cause error) (map[K]V, error) { return how.Fallback(ctx, own, cause) }
+	}
+	sealed.result.launch(sealed.context, k, func(ctx context.Context) (map[K]V, error) { return how.Run(ctx, keys) }, fallback)
+}

@@ -1,0 +1,67 @@
+// Package breakerecho protects the routes of an echo server with breaker commands.
+package breakerecho
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/fusebox/fusebox/breaker"
+	"github.com/fusebox/fusebox/breaker/internal/guard"
+)
+
+// Middleware runs each request as the command that its method and route name, such as
+// "GET /users/:id". It behaves as breakerhttp.Middleware does, and also counts the error that a
+// handler returns by its status. A refusal is an [*echo.HTTPError] that wraps the breaker's error.
+//
+// Add it with Use or to a route. Under Pre no route is known yet, and it does nothing.
+func Middleware(reg *breaker.Registry, options ...breaker.Option) echo.MiddlewareFunc {
+	options = breaker.WithDefaults(options, breaker.Inline())
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) (err error) {
+			if c.Path() == "" {
+				return next(c)
+			}
+			request, response := c.Request(), c.Response()
+			original := response.Writer
+			defer func() {
+				c.SetRequest(request)
+				response.Writer = original
+			}()
+			command := reg.Command(knownMethod(request.Method)+" "+c.Path(), options...)
+			status, refusal := guard.Serve(command, original, request, func(w http.ResponseWriter, r *http.Request) int {
+				response.Writer = w
+				c.SetRequest(r)
+				err = next(c)
+				return statusOf(err)
+			})
+			if refusal != nil {
+				return echo.NewHTTPError(status).SetInternal(refusal)
+			}
+			return err
+		}
+	}
+}
+
+// knownMethod keeps clients from making up commands.
+func knownMethod(method string) string {
+	switch method {
+	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions:
+		return method
+	}
+	return "OTHER"
+}
+
+func statusOf(err error) int {
+	if err == nil {
+		return http.StatusOK
+	}
+	if known, ok := errors.AsType[*echo.HTTPError](err); ok {
+		return known.Code
+	}
+	if binding, ok := errors.AsType[*echo.BindingError](err); ok {
+		return binding.Code
+	}
+	return http.StatusInternalServerError
+}

@@ -1,0 +1,74 @@
+package breakerecho_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"testing/synctest"
+
+	"github.com/labstack/echo/v4"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/fusebox/fusebox/breaker"
+	"github.com/fusebox/fusebox/breaker/breakerecho"
+	m "github.com/fusebox/fusebox/metrics"
+)
+
+func send(router *echo.Echo, method, path string) *httptest.ResponseRecorder {
+	recorder := httptest.NewRecorder()
+	router.ServeHTTP(recorder, httptest.NewRequest(method, path, nil))
+	return recorder
+}
+
+func TestOutcomes(t *testing.T) {
+	for _, c := range []struct {
+		handler echo.HandlerFunc
+		status  int
+		outcome m.Count
+	}{
+		{func(c echo.Context) error { return c.JSON(200, breaker.HasScope(c.Request().Context())) }, 200, m.Success},
+		{func(c echo.Context) error { return c.NoContent(502) }, 502, m.Failure},
+		{func(echo.Context) error { return errors.New("broken") }, 500, m.Failure},
+		{func(echo.Context) error { return breaker.ErrOpen }, 500, m.Failure},
+		{func(echo.Context) error { return echo.ErrForbidden }, 403, m.BadRequest},
+		{func(c echo.Context) error { <-c.Request().Context().Done(); return c.Request().Context().Err() }, 504, m.Timeout},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			reg, router := breaker.NewRegistry(), echo.New()
+			router.Use(breakerecho.Middleware(reg))
+			router.GET("/users/:id", c.handler)
+			response := send(router, http.MethodGet, "/users/1")
+			assert.Equal(t, c.status, response.Code)
+			assert.NotContains(t, response.Body.String(), "false")
+			assert.EqualValues(t, 1, reg.Snapshot().Find(m.Command, "GET /users/:id").Counts[c.outcome])
+		})
+	}
+}
+
+func TestClientsCannotMakeUpCommands(t *testing.T) {
+	reg, router := breaker.NewRegistry(), echo.New()
+	router.Use(breakerecho.Middleware(reg))
+	router.GET("/users/:id", func(echo.Context) error { return nil })
+	for i := range 50 {
+		send(router, fmt.Sprint("METHOD", i), "/users/1")
+		send(router, http.MethodGet, fmt.Sprint("/unknown/", i))
+	}
+	assert.Len(t, reg.Commands(), 1)
+}
+
+func ExampleMiddleware() {
+	reg, router := breaker.NewRegistry(), echo.New()
+	router.Use(breakerecho.Middleware(reg, breaker.VolumeThreshold(1)))
+	router.GET("/users/:id", func(echo.Context) error { return errors.New("database is down") })
+
+	for range 2 {
+		response := httptest.NewRecorder()
+		router.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/users/1", nil))
+		fmt.Printf("%d %q\n", response.Code, response.Header().Get("Retry-After"))
+	}
+	// Output:
+	// 500 ""
+	// 503 "5"
+}

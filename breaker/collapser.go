@@ -1,0 +1,183 @@
+package breaker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fusebox/fusebox/metrics"
+)
+
+// The errors of a [Collapser].
+var (
+	// ErrNoResponse means that the batch came back without the caller's key.
+	ErrNoResponse = errors.New("the batch has no answer for this key")
+	// ErrDuplicateKey means that the key is in the batch already, and [RequestCacheEnabled] is off.
+	ErrDuplicateKey = errors.New("this key is in the batch already")
+)
+
+// Batch says how a [Collapser] fetches many keys at once.
+type Batch[K comparable, V any] struct {
+	// Command protects each batch, as one call.
+	Command *Command
+	// Run returns the values for some keys, which are all different. Its error goes to every caller.
+	Run func(ctx context.Context, keys []K) (map[K]V, error)
+	// Fallback, if set, stands in for Run as in [DoWithFallback].
+	Fallback func(ctx context.Context, keys []K, cause error) (map[K]V, error)
+	// Shard, if set, keeps keys with different results in different batches.
+	Shard func(K) string
+}
+
+// Collapser turns calls for single keys that come close together into calls for batches.
+// It is safe for concurrent use, and holds no goroutine or timer while nobody waits.
+type Collapser[K comparable, V any] struct {
+	core   *collapserCore
+	err    error
+	batch  Batch[K, V]
+	global batcher[K, V]
+}
+
+// NewCollapser returns a collapser with the options [BatchDelay], [MaxBatchSize],
+// [GlobalBatches] and [RequestCacheEnabled]. Collapsers with one name share their settings and
+// figures. A mistake here is reported by [Collapser.Err] and by every call.
+func NewCollapser[K comparable, V any](reg *Registry, name string, batch Batch[K, V], options ...Option) *Collapser[K, V] {
+	c := &Collapser[K, V]{batch: batch}
+	c.global.owner = c
+	err := errors.Join(reg.defaultsErr, validateName(name), layer(options).validate(ofCollapser))
+	if batch.Command == nil || batch.Run == nil {
+		err = errors.Join(err, errors.New("the batch needs a Command and a Run"))
+	} else {
+		err = errors.Join(err, batch.Command.err)
+	}
+	if err != nil {
+		c.err = fmt.Errorf("breaker: collapser %q: %w", name, err)
+	} else {
+		c.core = reg.declareCollapser(name, options)
+	}
+	return c
+}
+
+// Err returns what was wrong with the collapser's name, batch or options, or nil.
+func (c *Collapser[K, V]) Err() error { return c.err }
+
+// Settings returns the value in force for each setting.
+func (c *Collapser[K, V]) Settings() []Setting {
+	if c.err != nil {
+		return nil
+	}
+	r := c.core.registry
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.layersOf(&c.core.member).list(func(o owner) bool { return o&ofCollapser != 0 }, nil)
+}
+
+// Get adds a key to the next batch and waits for its value. If ctx ends first and nobody else
+// wants the key, it is taken out again. Unless batches are global, ctx needs a request scope.
+func (c *Collapser[K, V]) Get(ctx context.Context, key K) (value V, err error) {
+	if c.err != nil {
+		return value, c.err
+	}
+	if err := ctx.Err(); err != nil {
+		return value, err
+	}
+	b := &c.global
+	if !c.core.settings.Load().global {
+		s := scopeOf(ctx)
+		if s == nil {
+			return value, ErrNoScope
+		}
+		b = c.batcherIn(s)
+	}
+	return b.get(ctx, key)
+}
+
+func (c *Collapser[K, V]) batcherIn(s *scope) *batcher[K, V] {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.batchers == nil {
+		s.batchers = map[any]any{}
+	}
+	if s.batchers[c] == nil {
+		s.batchers[c] = &batcher[K, V]{owner: c}
+	}
+	return s.batchers[c].(*batcher[K, V])
+}
+
+// GetCached is [Collapser.Get] behind the request cache, as [DoCached] is for a command.
+func (c *Collapser[K, V]) GetCached(ctx context.Context, key K) (value V, err error) {
+	if c.err != nil || !c.core.settings.Load().cacheEnabled || ctx.Err() != nil {
+		return c.Get(ctx, key)
+	}
+	s, err := joinRun[V](ctx, cacheKey{c, key})
+	if err != nil {
+		return value, err
+	}
+	if s.first {
+		go s.future.settleWith(c.batch.Command, func() (V, error) { return c.Get(s.context, key) })
+	}
+	if arrived, _ := s.await(ctx); !arrived {
+		return value, ctx.Err()
+	}
+	if !s.first {
+		c.core.count(func(b *bucket) { b.counts[metrics.CacheHit]++ })
+	}
+	return s.future.Wait()
+}
+
+// ClearCache makes the next [Collapser.GetCached] with a key fetch it again.
+func (c *Collapser[K, V]) ClearCache(ctx context.Context, key K) {
+	scopeOf(ctx).forget(cacheKey{c, key})
+}
+
+// collapserCore is the settings and figures of the collapsers with one name.
+type collapserCore struct {
+	registry *Registry
+	// The registry's lock guards its options.
+	member
+	settings atomic.Pointer[collapserSettings]
+
+	mu     sync.Mutex
+	window window
+}
+
+type collapserSettings struct {
+	delay                time.Duration
+	maxBatchSize         int64
+	global, cacheEnabled bool
+}
+
+func (r *Registry) declareCollapser(name string, options layer) *collapserCore {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := r.collapsers[name]
+	if c == nil {
+		c = &collapserCore{registry: r, member: member{name: name, kind: ofCollapser}}
+		// One that finds no room still works, and is only left out of snapshots and reloads.
+		if r.hasRoom(name, len(r.collapsers)) {
+			r.collapsers[name] = c
+		}
+	}
+	c.declare(r, options)
+	c.apply()
+	return c
+}
+
+// apply needs the registry's lock.
+func (c *collapserCore) apply() {
+	ls := c.registry.layersOf(&c.member)
+	c.settings.Store(&collapserSettings{ls.duration(batchDelay), ls.count(maxBatchSize), ls.flag(globalBatches), ls.flag(cacheEnabled)})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.window.resize(ls, c.registry.now())
+}
+
+func (c *collapserCore) count(add func(*bucket)) {
+	now := c.registry.now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.window.advance(now)
+	add(c.window.bucketFor(now))
+}

@@ -1,0 +1,137 @@
+package config
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/fusebox/fusebox/internal/propfile"
+)
+
+const defaultName = "default"
+
+// key is a valid hystrix.* key.
+type key struct {
+	name     string
+	property *property
+}
+
+// bySuffix is keyed by kind and suffix, relaxed. words is every segment of a suffix.
+var bySuffix, words = func() (map[string]*property, []string) {
+	index, words := map[string]*property{}, []string{}
+	for i, p := range properties {
+		index[p.kind+"."+propfile.Relax(p.suffix)] = &properties[i]
+		words = append(words, strings.Split(propfile.Relax(p.suffix), ".")...)
+	}
+	slices.Sort(words)
+	return index, slices.Compact(words)
+}()
+
+const longestSuffix = 4
+
+// parseKey reads what follows "hystrix.". A name may hold dots, so the property is matched from the right.
+func parseKey(rest string) (key, bool) {
+	// Spring lets brackets protect a name, with or without a dot before them.
+	if kind, name, found := strings.Cut(rest, "["); found && !strings.Contains(strings.TrimSuffix(kind, "."), ".") {
+		if end := strings.LastIndex(name, "]."); end >= 0 {
+			rest = strings.TrimSuffix(kind, ".") + "." + name[:end] + name[end+1:]
+		}
+	}
+	segments := strings.Split(rest, ".")
+	for start := max(2, len(segments)-longestSuffix); start < len(segments); start++ {
+		p := bySuffix[propfile.Relax(segments[0]+"."+strings.Join(segments[start:], "."))]
+		name := strings.Join(segments[1:start], ".")
+		if p == nil || name == "" || isMisindented(segments[1:start]) {
+			continue
+		}
+		if strings.EqualFold(name, defaultName) {
+			name = defaultName
+		}
+		return key{name, p}, true
+	}
+	return key{}, false
+}
+
+// isMisindented spots a property that slid under another, and would pass for part of the name.
+func isMisindented(name []string) bool {
+	last := propfile.Relax(name[len(name)-1])
+	return len(name) > 1 && (strings.EqualFold(name[0], defaultName) && slices.Contains(words, last) ||
+		slices.Contains([]string{"execution", "isolation", "circuitbreaker", "rollingstats", defaultName}, last))
+}
+
+func isKind(segment string) bool { return slices.Contains([]string{command, pool, collapser}, segment) }
+
+// isHeading reports whether a key without a value is only a heading with nothing under it yet.
+func isHeading(rest string) bool {
+	segments := strings.Split(propfile.Relax(rest), ".")
+	return rest == "" || isKind(segments[0]) && (len(segments) <= 2 || slices.Contains(words, segments[len(segments)-1]))
+}
+
+func explainUnknown(rest, value string) string {
+	if key, _, found := strings.Cut(value, "="); found && strings.Contains(key, ".") {
+		return `is not a Hystrix setting; in a .properties file, write a space or colon in a key as "\ " or "\:"`
+	}
+	return "is not a Hystrix setting; did you mean " + printable(nearestKey(rest)) + "?"
+}
+
+func nearestKey(rest string) string {
+	const longestWorthComparing = 300
+	var kind string
+	var name, suffix []string
+	segments := strings.Split(rest[max(0, len(rest)-longestWorthComparing):], ".")
+	for i, segment := range segments {
+		word := propfile.Relax(segment)
+		switch nearestKind, distance := nearest(word, command, pool, collapser); {
+		case distance <= 2 && (i == 0 || distance == 0):
+			kind = nearestKind
+		case len(suffix) > 0 || i == len(segments)-1 || isNearAWord(word):
+			suffix = append(suffix, word)
+		default:
+			name = append(name, segment)
+		}
+	}
+	best, lowest := &properties[0], math.MaxInt
+	for i := range properties {
+		if cost := properties[i].distanceFrom(kind, suffix); cost < lowest {
+			best, lowest = &properties[i], cost
+		}
+	}
+	return "hystrix." + best.kind + "." + cmp.Or(strings.Join(slices.Compact(name), "."), defaultName) + "." + best.suffix
+}
+
+func isNearAWord(word string) bool {
+	_, distance := nearest(word, words...)
+	return distance <= len(word)/6
+}
+
+// distanceFrom compares segment by segment, so that a level left out costs less than a wrong word.
+func (p *property) distanceFrom(kind string, written []string) (cost int) {
+	own := strings.Split(propfile.Relax(p.suffix), ".")
+	unused := slices.Clone(own)
+	for i, word := range written {
+		match, distance := nearest(word, own...)
+		if i == len(written)-1 {
+			match = own[len(own)-1]
+			distance = 3 * levenshtein.ComputeDistance(word, match)
+		}
+		cost += distance
+		unused = slices.DeleteFunc(unused, func(w string) bool { return w == match })
+	}
+	if p.kind != kind {
+		cost++
+	}
+	return cost + len(unused)
+}
+
+func nearest(word string, candidates ...string) (best string, distance int) {
+	distance = math.MaxInt
+	for _, candidate := range candidates {
+		if d := levenshtein.ComputeDistance(word, candidate); d < distance {
+			best, distance = candidate, d
+		}
+	}
+	return best, distance
+}

@@ -1,0 +1,111 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fusebox/fusebox/breaker"
+	"github.com/fusebox/fusebox/internal/propfile"
+)
+
+// maxReports bounds the warnings, and the errors, from one file.
+const maxReports = 100
+
+// translation is a file's hystrix.* keys on their way to becoming options.
+type translation struct {
+	file     *propfile.File
+	result   breaker.Properties
+	warnings []string
+	errs     []error
+	// set is the keys that have a value already. The file is read from its end, so a value
+	// that a later document overrides need not be valid, or have its placeholders set.
+	set map[key]bool
+}
+
+func translate(path string, file *propfile.File) (breaker.Properties, []string, error) {
+	t := translation{file: file, result: breaker.Properties{Source: path}, set: map[key]bool{}}
+	for _, entry := range slices.Backward(file.Entries) {
+		if first, rest, _ := strings.Cut(entry.Key, "."); strings.EqualFold(first, "hystrix") && len(t.errs) < maxReports {
+			t.take(entry, rest)
+		}
+	}
+	slices.Reverse(t.warnings)
+	slices.Reverse(t.errs)
+	return t.result, t.warnings, errors.Join(t.errs...)
+}
+
+func (t *translation) take(entry propfile.Entry, rest string) {
+	k, known := parseKey(rest)
+	switch {
+	case !known && slices.ContainsFunc(javaOnly, func(start string) bool { return strings.HasPrefix(propfile.Relax(rest), start) }):
+		t.warn(entry, func() string {
+			return "has no effect: it configures a part of Java Hystrix or Spring that Fusebox does not have"
+		})
+	case !known && entry.Value == "" && isHeading(rest):
+	case !known:
+		t.warn(entry, func() string { return explainUnknown(rest, entry.Value) })
+	case t.set[k]:
+	case strings.ContainsRune(k.name, '\uFFFD'):
+		t.fail(entry, errors.New("the name is not valid UTF-8; save the file as UTF-8"))
+	case k.property.inert != "":
+		t.warn(entry, func() string { return "has no effect: " + k.property.inert })
+	case k.property.suffix == poolKeyOverride && k.name == defaultName:
+		t.warn(entry, func() string { return "has no effect: as in Hystrix, it applies only under a command's own name" })
+	default:
+		t.set[k] = true
+		if option, err := t.parse(k.property, entry.Value); err != nil {
+			t.fail(entry, err)
+		} else {
+			t.add(k, option)
+		}
+	}
+}
+
+func (t *translation) parse(p *property, written string) (breaker.Option, error) {
+	value, err := t.file.Expand(written)
+	if err != nil {
+		return breaker.Option{}, err
+	}
+	option, expected := p.parse(value)
+	switch {
+	case expected == nil && option.Err() != nil:
+		return option, fmt.Errorf("%q is out of range: %w", value, option.Err())
+	case expected == nil:
+		return option, nil
+	case strings.HasSuffix(value, ";"):
+		return option, fmt.Errorf("expected %w, not %q; remove the ;", expected, value)
+	case strings.Contains(value, "#") || strings.Contains(value, "//"):
+		return option, fmt.Errorf("expected %w, not %q; put the comment on a line of its own", expected, value)
+	}
+	return option, fmt.Errorf("expected %w, not %q", expected, value)
+}
+
+func (t *translation) add(k key, option breaker.Option) {
+	section := map[string]*breaker.Section{command: &t.result.Commands, pool: &t.result.Pools, collapser: &t.result.Collapsers}[k.property.kind]
+	if k.name == defaultName {
+		section.Default = append(section.Default, option)
+		return
+	}
+	if section.Named == nil {
+		section.Named = map[string][]breaker.Option{}
+	}
+	section.Named[k.name] = append(section.Named[k.name], option)
+}
+
+// warn takes a function because finding the nearest key is slow.
+func (t *translation) warn(entry propfile.Entry, message func() string) {
+	if len(t.warnings) < maxReports {
+		t.warnings = append(t.warnings, fmt.Sprintf("%s: %s %s", t.result.Source, printable(entry.Key), message()))
+	} else if len(t.warnings) == maxReports {
+		t.warnings = append(t.warnings, t.result.Source+": more warnings are left out")
+	}
+}
+
+func (t *translation) fail(entry propfile.Entry, err error) {
+	t.errs = append(t.errs, fmt.Errorf("%s: %s: %w", t.result.Source, printable(entry.Key), err))
+}
+
+// printable keeps a key to one line of a log.
+func printable(key string) string { return strings.NewReplacer("\n", `\n`, "\r", `\r`).Replace(key) }

@@ -1,0 +1,96 @@
+package breaker
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Properties is the settings from one file, or from any other source outside the code.
+// Package breaker/config reads them from Hystrix's files.
+type Properties struct {
+	// Source names where they came from.
+	Source                      string
+	Commands, Pools, Collapsers Section
+}
+
+// Section is the part of [Properties] for one kind of thing.
+type Section struct {
+	// Default applies to all of them, and is weaker than options in code.
+	Default []Option
+	// Named applies to one, and is stronger than options in code.
+	Named map[string][]Option
+}
+
+func (p *Properties) section(kind owner) *Section {
+	switch kind {
+	case ofPool:
+		return &p.Pools
+	case ofCollapser:
+		return &p.Collapsers
+	default:
+		return &p.Commands
+	}
+}
+
+func (p *Properties) validate() (all error) {
+	for _, kind := range []owner{ofCommand, ofPool, ofCollapser} {
+		section := p.section(kind)
+		all = errors.Join(all, layer(section.Default).validate(kind))
+		for name, options := range section.Named {
+			if err := errors.Join(validateName(name), layer(options).validate(kind)); err != nil {
+				all = errors.Join(all, fmt.Errorf("%q: %w", name, err))
+			}
+		}
+	}
+	return all
+}
+
+// SetProperties replaces what the same Source set before; a new source is stronger than the
+// earlier ones. The commands that it names appear in snapshots at once. Calls in flight keep
+// the settings that they started with. If any option is invalid, nothing changes. The registry
+// keeps the properties, so do not change them afterwards.
+func (r *Registry) SetProperties(p Properties) error {
+	if err := errors.Join(r.defaultsErr, p.validate()); err != nil {
+		return fmt.Errorf("breaker: %s: %w", p.Source, err)
+	}
+	r.mu.Lock()
+	if i := slices.IndexFunc(r.files, func(old *Properties) bool { return old.Source == p.Source }); i >= 0 {
+		r.files[i] = &p
+	} else {
+		r.files = append(r.files, &p)
+	}
+	r.commands = slices.DeleteFunc(r.commands, r.forgetIfUnwanted)
+	for _, c := range r.commands {
+		c.apply()
+	}
+	for name := range p.Commands.Named {
+		if _, known := r.byName.Load(name); !known {
+			r.addCommand(name, nil)
+		}
+	}
+	for _, pool := range r.pools {
+		pool.apply(r)
+	}
+	for _, c := range r.collapsers {
+		c.apply()
+	}
+	r.mu.Unlock()
+	for _, c := range r.Commands() {
+		c.runHooks()
+	}
+	return nil
+}
+
+// forgetIfUnwanted drops a command that only a file named, and no longer does: often a typo.
+func (r *Registry) forgetIfUnwanted(c *Command) bool {
+	named := func(p *Properties) bool {
+		_, ok := p.Commands.Named[c.name]
+		return ok
+	}
+	if c.handedOut.Load() || slices.ContainsFunc(r.files, named) {
+		return false
+	}
+	r.byName.Delete(c.name)
+	return true
+}

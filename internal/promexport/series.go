@@ -1,0 +1,106 @@
+// Package promexport presents snapshots as Prometheus metrics, for services and for turbines.
+package promexport
+
+import (
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/fusebox/fusebox/metrics"
+)
+
+// Outcomes gives a label value to each way in which a call can end.
+var Outcomes = map[metrics.Count]string{
+	metrics.Success: "success", metrics.Failure: "failure", metrics.Timeout: "timeout",
+	metrics.PoolRejected: "pool_rejected", metrics.SemaphoreRejected: "semaphore_rejected", metrics.RateLimited: "rate_limited",
+	metrics.ShortCircuited: "short_circuited", metrics.BadRequest: "bad_request", metrics.Cancelled: "cancelled", metrics.CacheHit: "cache_hit",
+}
+
+var percentiles = []metrics.Percentile{metrics.P50, metrics.P90, metrics.P99, metrics.P100}
+
+// gauge is one metric. read gives its values for a series, each with that of its own label, if it has one.
+type gauge struct {
+	kind              metrics.Kind
+	name, help, label string
+	read              func(s *metrics.Series, emit func(value float64, label ...string))
+}
+
+func count(kind metrics.Kind, name, help string, c metrics.Count) gauge {
+	return gauge{kind, name, help, "", func(s *metrics.Series, emit func(float64, ...string)) { emit(float64(s.Counts[c])) }}
+}
+
+var gauges = []gauge{
+	count(metrics.Command, "hosts", "Hosts that report the command.", metrics.Hosts),
+	count(metrics.Command, "open_hosts", "Hosts on which the circuit is open or half-open.", metrics.OpenHosts),
+	count(metrics.Command, "active_calls", "Calls running now.", metrics.Active),
+	{metrics.Command, "window_calls", "Calls in the rolling window, by outcome.", "outcome", func(s *metrics.Series, emit func(float64, ...string)) {
+		for c, outcome := range Outcomes {
+			emit(float64(s.Counts[c]), outcome)
+		}
+	}},
+	{metrics.Command, "calls_per_second", "Calls a second over the rolling window.", "", func(s *metrics.Series, emit func(float64, ...string)) {
+		emit(s.Rates.CallsPerSecond())
+	}},
+	{metrics.Command, "error_ratio", "Share of the window's calls that did not succeed; absent without calls.", "", func(s *metrics.Series, emit func(float64, ...string)) {
+		if s.Counts.Calls() > 0 {
+			emit(s.Counts.ErrorPercent() / 100)
+		}
+	}},
+	{metrics.Command, "latency_seconds", "Percentiles of the function's time over the rolling window; absent if unknown.", "percentile", func(s *metrics.Series, emit func(float64, ...string)) {
+		if values, known := s.Histogram.Percentiles(); known {
+			for _, p := range percentiles {
+				emit(float64(values[p])/1e6, p.String())
+			}
+		}
+	}},
+	count(metrics.Pool, "active_calls", "Calls running in the pool now.", metrics.Active),
+	count(metrics.Pool, "queued_calls", "Calls waiting for the pool now.", metrics.Queued),
+	count(metrics.Pool, "max_calls", "Calls that the pool can run at once.", metrics.MaxWorkers),
+	count(metrics.Pool, "window_rejections", "Calls that the pool turned away in the rolling window.", metrics.Refused),
+	count(metrics.Collapser, "window_requests", "Keys batched in the rolling window.", metrics.Batched),
+	count(metrics.Collapser, "window_batches", "Batches sent in the rolling window.", metrics.Batches),
+}
+
+// Exporter turns snapshots into gauges.
+type Exporter struct{ descs []*prometheus.Desc }
+
+// New returns an exporter whose metrics start with prefix and have some labels besides the series's name.
+func New(prefix string, labels ...string) *Exporter {
+	var e Exporter
+	for _, g := range gauges {
+		names := append(labels[:len(labels):len(labels)], g.kind.String())
+		if g.label != "" {
+			names = append(names, g.label)
+		}
+		e.descs = append(e.descs, prometheus.NewDesc(prefix+"_"+g.kind.String()+"_"+g.name, g.help, names, nil))
+	}
+	return &e
+}
+
+// Describe is part of a [prometheus.Collector].
+func (e *Exporter) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range e.descs {
+		out <- desc
+	}
+}
+
+// Collect sends a snapshot's metrics, with values for the labels given to [New].
+func (e *Exporter) Collect(out chan<- prometheus.Metric, snapshot *metrics.Snapshot, labels ...string) {
+	for i, g := range gauges {
+		all := snapshot.Of(g.kind)
+		for j := range all {
+			named := append(labels[:len(labels):len(labels)], all[j].Name)
+			g.read(&all[j], func(value float64, own ...string) {
+				out <- Metric(e.descs[i], prometheus.GaugeValue, value, append(named[:len(named):len(named)], own...)...)
+			})
+		}
+	}
+}
+
+// Metric is [prometheus.MustNewConstMetric] for label values that may not be UTF-8.
+func Metric(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) prometheus.Metric {
+	for i := range labels {
+		labels[i] = strings.ToValidUTF8(labels[i], "\uFFFD")
+	}
+	return prometheus.MustNewConstMetric(desc, kind, value, labels...)
+}

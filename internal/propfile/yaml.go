@@ -1,0 +1,106 @@
+package propfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+const (
+	maxDepth = 64
+	// Aliases and nesting let a small file stand for a vast one. Flattened, it may be this many
+	// times its size, or this many bytes.
+	maxGrowth    = 16
+	smallestRoom = 1 << 20
+)
+
+// flattener turns YAML into entries. It works on nodes so that a value stays as it was written.
+type flattener struct {
+	entries []Entry
+	room    int
+}
+
+func parseYAML(text string) (documents [][]Entry, err error) {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	f := flattener{room: max(smallestRoom, maxGrowth*len(text))}
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		for _, root := range document.Content {
+			if root.Kind != yaml.MappingNode && root.Tag != "!!null" {
+				return nil, fmt.Errorf("line %d: expected keys and values, as in \"key: value\"", root.Line)
+			}
+			if err := f.walk("", root, 0); err != nil {
+				return nil, err
+			}
+		}
+		documents, f.entries = append(documents, f.entries), nil
+	}
+}
+
+func (f *flattener) walk(key string, node *yaml.Node, depth int) error {
+	if f.room -= 1 + len(key) + len(node.Value); f.room < 0 {
+		return fmt.Errorf("line %d: aliases or nesting make the file over %d times its size", node.Line, maxGrowth)
+	}
+	if depth > maxDepth {
+		return fmt.Errorf("line %d: nested more than %d deep", node.Line, maxDepth)
+	}
+	switch node.Kind {
+	case yaml.AliasNode:
+		return f.walk(key, node.Alias, depth+1)
+	case yaml.MappingNode:
+		return f.walkMapping(key, node.Content, depth+1)
+	case yaml.SequenceNode:
+		for i, item := range node.Content {
+			if err := f.walk(fmt.Sprintf("%s[%d]", key, i), item, depth+1); err != nil {
+				return err
+			}
+		}
+	default:
+		if node.Tag == "!!null" {
+			node.Value = ""
+		}
+		if key != "" {
+			f.entries = append(f.entries, Entry{key, strings.TrimSpace(node.Value)})
+		}
+	}
+	return nil
+}
+
+func (f *flattener) walkMapping(key string, pairs []*yaml.Node, depth int) error {
+	// What "<<" brings in comes first, so that the mapping's own keys override it.
+	for i := 0; i+1 < len(pairs); i += 2 {
+		if pairs[i].Value != "<<" {
+			continue
+		}
+		sources := pairs[i+1 : i+2]
+		if pairs[i+1].Kind == yaml.SequenceNode {
+			sources = pairs[i+1].Content
+		}
+		for j := range sources {
+			if err := f.walk(key, sources[len(sources)-1-j], depth); err != nil {
+				return err
+			}
+		}
+	}
+	for i := 0; i+1 < len(pairs); i += 2 {
+		name := pairs[i].Value
+		if name == "<<" {
+			continue
+		}
+		if key != "" {
+			name = key + "." + name
+		}
+		if err := f.walk(name, pairs[i+1], depth); err != nil {
+			return err
+		}
+	}
+	return nil
+}

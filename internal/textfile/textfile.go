@@ -1,0 +1,36 @@
+// Package textfile reads and watches the text files that people edit.
+package textfile
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// DefaultLimit is the size of the largest file that is read, unless a caller says otherwise.
+const DefaultLimit = 16 << 20
+
+// Read returns a file as UTF-8 with plain line endings. Bytes that are not valid become
+// U+FFFD, so a comment in another encoding does no harm.
+func Read(path string, limit int64) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = file.Close() }()
+	raw := &io.LimitedReader{R: file, N: limit + 1}
+	text, err := io.ReadAll(transform.NewReader(raw, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	switch {
+	case err != nil:
+		return "", err
+	case raw.N == 0:
+		return "", fmt.Errorf("%s: larger than the limit of %d bytes", path, limit)
+	case strings.ContainsRune(string(text), 0):
+		return "", fmt.Errorf("%s: holds NUL bytes; save it as UTF-8", path)
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), nil
+}
