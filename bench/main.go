@@ -21,6 +21,8 @@ var sections = []struct {
 }{
 	{"calls", benchCalls},
 	{"memory", benchMemory},
+	{"adapters", benchAdapters},
+	{"features", benchFeatures},
 	{"fleet", benchFleet},
 	{"freshness", benchFreshness},
 }

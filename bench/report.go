@@ -36,3 +36,16 @@ func (r *report) print() error {
 func median(values []float64) float64 {
 	return slices.Sorted(slices.Values(values))[len(values)/2]
 }
+
+func times(ratio float64) string { return fmt.Sprintf("%.2fx", ratio) }
+
+// nanos gives a time in a unit that suits it.
+func nanos(ns float64) string {
+	switch {
+	case ns < 1e3:
+		return fmt.Sprintf("%.0f ns", ns)
+	case ns < 1e6:
+		return fmt.Sprintf("%.2f us", ns/1e3)
+	}
+	return fmt.Sprintf("%.1f ms", ns/1e6)
+}

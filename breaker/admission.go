@@ -40,16 +40,16 @@ func (k *call) passCircuit() bool {
 	if s.forceOpen {
 		return false
 	}
-	if p := k.command.phase.Load(); p.state == Closed {
+	p := k.command.phase.Load()
+	if p.state == Closed {
 		k.admittedBy = p
-		return true
-	} else if k.admittedBy = k.command.admitWhileOpen(p, s, k.start); k.admittedBy == nil {
-		return s.forceClosed || !s.circuitEnabled
+	} else if p.state == HalfOpen || k.start >= p.since+s.sleepWindow {
+		k.admittedBy = k.command.admitProbe(p, s, k.start)
+		// The hooks have run meanwhile, and their time is not the function's.
+		k.start = k.command.registry.now()
+		k.end = k.start
 	}
-	// The hooks have run meanwhile, and their time is not the function's.
-	k.start = k.command.registry.now()
-	k.end = k.start
-	return true
+	return k.admittedBy != nil || s.forceClosed || !s.circuitEnabled
 }
 
 // begin takes the command's own permit, which only an inline call can be denied.

@@ -66,9 +66,9 @@ func (c *Command) RetryAfter() time.Duration {
 	return 0
 }
 
-// admitWhileOpen decides on a call that finds the circuit not closed. It returns the phase
-// of which the call is the probe, or nil.
-func (c *Command) admitWhileOpen(p *phase, s *settings, now time.Duration) *phase {
+// admitProbe decides on a call that finds the circuit half-open, or its sleep over. It returns
+// the phase of which the call is the probe, or nil.
+func (c *Command) admitProbe(p *phase, s *settings, now time.Duration) *phase {
 	// A probe that hangs must not hold the circuit for ever. It keeps its say, though, or a
 	// dependency that is merely slow could never close it.
 	patience := int64(now + max(s.timeout+s.sleepWindow, time.Second))
@@ -76,9 +76,6 @@ func (c *Command) admitWhileOpen(p *phase, s *settings, now time.Duration) *phas
 		if until := p.probeUntil.Load(); int64(now) >= until && p.probeUntil.CompareAndSwap(until, patience) {
 			return p
 		}
-		return nil
-	}
-	if now < p.since+s.sleepWindow {
 		return nil
 	}
 	c.lockAt(now)

@@ -15,6 +15,8 @@ type deadlineContext struct {
 	deadline time.Duration
 	// real is nil until it is needed, or callEnded if the call ended before that.
 	real atomic.Pointer[realContext]
+	// outlasting lists the contexts that Outlast has made.
+	outlasting atomic.Pointer[outlasting]
 }
 
 type realContext struct {
@@ -76,6 +78,7 @@ func (c *deadlineContext) realize() *realContext {
 // end cancels the context of a function that has returned. Past the deadline it leaves the
 // context to expire, so that Err gives the true reason.
 func (c *deadlineContext) end(now time.Duration) {
+	c.outlasting.Load().stopTimers()
 	if now < c.deadline && !c.real.CompareAndSwap(nil, callEnded) {
 		c.real.Load().cancel()
 	}

@@ -35,6 +35,10 @@ func DoWithFallback[T any](
 	}
 	k := call{command: command}
 	k.admit(ctx)
+	// An open circuit is when calls are most frequent, so it gets the shortest way.
+	if k.refusal == metrics.ShortCircuited && fallback != nil && k.settings.fallbackEnabled {
+		return runFallback(ctx, &k, metrics.ShortCircuited, (*openError)(command), fallback)
+	}
 	return complete(ctx, &k, fn, fallback)
 }
 

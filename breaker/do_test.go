@@ -261,3 +261,24 @@ func TestGoexitEndsTheCaller(t *testing.T) {
 		f.assertEvents(events{m.Failure: 1, m.ErrorReturned: 1})
 	})
 }
+
+func TestOutlastingContextIsInterruptedOnlyByTheTimeout(t *testing.T) {
+	withBothStrategies(t, nil, func(f *fixture) {
+		for want, times := range map[error][][2]time.Duration{
+			nil:                      {{0, 999 * ms}},
+			context.DeadlineExceeded: {{0, 2 * time.Second}, {1500 * ms, 500 * ms}},
+		} {
+			for _, waits := range times {
+				made := make(chan context.Context, 1)
+				f.repeat(1, after(waits[0], func(ctx context.Context) (string, error) {
+					outlasts, cancel := breaker.Outlast(ctx)
+					f.Cleanup(func() { cancel(nil) })
+					made <- outlasts
+					return after(waits[1], succeed)(ctx)
+				}))
+				time.Sleep(time.Minute)
+				assert.Equal(f, want, context.Cause(<-made))
+			}
+		}
+	})
+}

@@ -16,12 +16,16 @@ func runIsolated[T any](ctx context.Context, k *call, fn func(context.Context) (
 	t := &task[T]{fn: fn}
 	t.command, t.settings = k.command, k.settings
 	t.context = deadlineContext{parent: k.functionContext(ctx), registry: r, deadline: k.deadline()}
+	t.context.outlasting.Store(callerWaits)
 	w := r.workers.start(t, k.began)
 
 	finished := t.await(w, k.began, ctx.Done())
 	k.end = r.now()
 	if !finished {
 		k.abandoned = true
+		if made := t.context.outlasting.Swap(callerLeft); made != callerWaits {
+			time.AfterFunc(k.deadline()-k.end, made.interrupt)
+		}
 		return value, nil
 	}
 	t.context.end(k.end)

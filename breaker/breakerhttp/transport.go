@@ -70,6 +70,7 @@ func (t *Transport) CloseIdleConnections() { (&http.Client{Transport: t.base}).C
 type exchange struct {
 	base    http.RoundTripper
 	request *http.Request
+	body cancellingBody
 
 	mu                  sync.Mutex
 	started, callerLeft bool
@@ -84,15 +85,14 @@ func (x *exchange) run(call context.Context) (*http.Response, error) {
 		return nil, context.Canceled
 	}
 	// The call's context ends when this function returns, and would take the body with it.
-	ctx, cancel := context.WithCancel(x.request.Context())
-	stop := context.AfterFunc(call, cancel)
+	ctx, cancel := breaker.Outlast(call)
 	response, err := x.base.RoundTrip(x.request.WithContext(ctx))
-	stop()
 	if err != nil {
-		cancel()
+		cancel(nil)
 		return nil, err
 	}
-	response.Request, response.Body = x.request, cancelOnClose(response.Body, cancel)
+	x.body = cancellingBody{response.Body, cancel}
+	response.Request, response.Body = x.request, x.body.wrap()
 
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -121,28 +121,27 @@ func (x *exchange) leave(taken *http.Response) {
 	}
 }
 
-func cancelOnClose(body io.ReadCloser, cancel context.CancelFunc) io.ReadCloser {
-	if body == nil || body == http.NoBody {
-		cancel()
+type cancellingBody struct {
+	io.ReadCloser
+	cancel context.CancelCauseFunc
+}
+
+func (b *cancellingBody) wrap() io.ReadCloser {
+	if b.ReadCloser == nil || b.ReadCloser == http.NoBody {
+		b.cancel(nil)
 		return http.NoBody
 	}
-	wrapped := &cancellingBody{body, cancel}
 	// After a switch of protocols, such as to WebSocket, the body is the connection.
-	if connection, ok := body.(io.Writer); ok {
+	if connection, ok := b.ReadCloser.(io.Writer); ok {
 		return struct {
 			io.ReadCloser
 			io.Writer
-		}{wrapped, connection}
+		}{b, connection}
 	}
-	return wrapped
-}
-
-type cancellingBody struct {
-	io.ReadCloser
-	cancel context.CancelFunc
+	return b
 }
 
 func (b *cancellingBody) Close() error {
-	defer b.cancel()
+	defer b.cancel(nil)
 	return b.ReadCloser.Close()
 }
