@@ -7,37 +7,79 @@
 package aggregate
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"log/slog"
 	"maps"
-	"net"
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/fusebox/fusebox/discovery"
+	"github.com/fusebox/fusebox/internal/credentials"
+	"github.com/fusebox/fusebox/internal/slots"
+	"github.com/fusebox/fusebox/metrics"
+	"github.com/fusebox/fusebox/stream"
+)
+
+// Options is how an aggregator works. Each zero field has a default.
+type Options struct {
+	// Client reaches the targets that have none of their own.
+	Client *http.Client
+	// Log hears of instances and providers that fail. By default nothing is logged.
+	Log    *slog.Logger
+	Limits *stream.Limits
+	// MaxInstances bounds the targets of one provider, and the instances that push.
+	MaxInstances int
+	// StaleAfter is how long an instance may be silent and still count.
+	StaleAfter time.Duration
+	// Clusters exist even while they have no instance.
+	Clusters []string
+}
+
+// The defaults of [Options].
+const (
+	// DefaultStaleAfter is twice the interval of the slowest emitter, Envoy.
+	DefaultStaleAfter   = 10 * time.Second
+	DefaultMaxInstances = 200_000
 )
 
 // Aggregator follows the targets of any number of providers. It is safe for concurrent use.
 type Aggregator struct {
+	options   Options
 	id        string
-	client    *http.Client
-	log       *slog.Logger
 	ctx       context.Context
 	stop      context.CancelFunc
 	followers sync.WaitGroup
+	division  atomic.Pointer[division]
+	// ownChanged is raised for a change in any instance that this aggregator has itself.
+	ownChanged metrics.Signal
+	// These count for all time, so that they do not drop when an instance goes.
+	events, broken atomic.Int64
 
 	// mu is taken before a cluster's lock.
 	mu        sync.RWMutex
 	providers map[string]*provider
 	clusters  map[string]*Cluster
+	listing   uint64
+	pushers   int
 }
 
 type provider struct {
-	targets []discovery.Target
+	targets []listedTarget
 	problem string
+}
+
+type listedTarget struct {
+	discovery.Target
+	id   string
+	slot int
 }
 
 // ProviderStatus is how a source of targets is faring.
@@ -48,26 +90,18 @@ type ProviderStatus struct {
 	Problem string
 }
 
-// NewClient returns an HTTP client that suits streams. It uses no proxy, since one from the
-// environment is usually meant for the internet and may hold events back.
-func NewClient() *http.Client {
-	const connectLimit = 5 * time.Second
-	return &http.Client{Transport: &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: connectLimit}).DialContext,
-		TLSHandshakeTimeout: connectLimit,
-		DisableKeepAlives:   true,
-		// One read can then take all that a typical instance sends at once.
-		ReadBufferSize: 32 << 10,
-	}}
-}
-
 // New returns an aggregator with no targets. Close it when done.
-func New(client *http.Client, log *slog.Logger) *Aggregator {
-	ctx, stop := context.WithCancel(context.Background())
-	return &Aggregator{
-		id: rand.Text(), client: client, log: log, ctx: ctx, stop: stop,
-		providers: map[string]*provider{}, clusters: map[string]*Cluster{},
-	}
+func New(options Options) *Aggregator {
+	options.Client = cmp.Or(options.Client, credentials.Anonymous())
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	options.Limits = cmp.Or(options.Limits, stream.DefaultLimits())
+	options.StaleAfter = cmp.Or(options.StaleAfter, DefaultStaleAfter)
+	options.MaxInstances = cmp.Or(options.MaxInstances, DefaultMaxInstances)
+	a := &Aggregator{options: options, id: rand.Text(), providers: map[string]*provider{}, clusters: map[string]*Cluster{}}
+	a.ctx, a.stop = context.WithCancel(context.Background())
+	a.division.Store(&division{Division: Division{Fleet: a.id, Own: slots.All}, covered: slots.All})
+	a.reconcile()
+	return a
 }
 
 // Close disconnects from every target, and returns when that is done.
@@ -79,62 +113,113 @@ func (a *Aggregator) Close() {
 }
 
 // Update replaces the targets of one provider. Those that stay keep their connections, and
-// one that is listed twice in a cluster counts once. With an error, the last list stands.
+// one that is listed twice in a cluster counts once. With an error, the last list stands,
+// unless the error is a [discovery.SkippedError].
 func (a *Aggregator) Update(name string, targets []discovery.Target, err error) {
+	if len(targets) > a.options.MaxInstances {
+		err = &stream.LimitError{What: "it lists too many targets", Key: "instances", Limit: a.options.MaxInstances}
+	}
+	listed := make([]listedTarget, len(targets))
+	for i, target := range targets {
+		id := target.ID()
+		listed[i] = listedTarget{target, id, slots.Of(id)}
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.ctx.Err() != nil {
-		return
-	}
 	p := a.providers[name]
 	if p == nil {
 		p = &provider{}
 		a.providers[name] = p
 	}
-	if err != nil {
-		if problem := explain(err); problem != p.problem {
-			p.problem = problem
-			a.log.Warn("cannot list targets", "provider", name, "reason", problem)
-		}
+	problem := Explain(err)
+	if problem != "" && problem != p.problem {
+		a.options.Log.Warn("cannot list targets", "provider", name, "reason", problem)
+	}
+	p.problem = problem
+	if _, usable := errors.AsType[*discovery.SkippedError](err); err == nil || usable {
+		p.targets = listed
+		a.reconcile()
+	}
+}
+
+// reconcile makes the clusters and connections match the lists and the division. It needs a.mu.
+func (a *Aggregator) reconcile() {
+	if a.ctx.Err() != nil {
 		return
 	}
-	p.targets, p.problem = targets, ""
-
-	wanted := map[string]map[string]discovery.Target{}
-	for _, p := range a.providers {
-		for _, target := range p.targets {
-			if wanted[target.Cluster] == nil {
-				wanted[target.Cluster] = map[string]discovery.Target{}
+	listed := map[string]map[string]listedTarget{}
+	a.listing = 0
+	// In a fixed order, so that the same provider wins each time two list one target.
+	for _, name := range slices.Sorted(maps.Keys(a.providers)) {
+		for _, target := range a.providers[name].targets {
+			if listed[target.Cluster] == nil {
+				listed[target.Cluster] = map[string]listedTarget{}
 			}
-			wanted[target.Cluster][target.ID()] = target
+			if _, again := listed[target.Cluster][target.id]; !again {
+				listed[target.Cluster][target.id] = target
+				a.listing += xxhash.Sum64String(target.Cluster + "=" + target.id)
+			}
 		}
 	}
+	for name := range listed {
+		a.ensureCluster(name)
+	}
 	for name, cluster := range a.clusters {
-		if wanted[name] == nil {
+		cluster.setTargets(listed[name], &a.division.Load().Own)
+	}
+	a.tidyClusters()
+}
+
+// tidyClusters keeps just the clusters that have a reason to exist. It needs a.mu.
+func (a *Aggregator) tidyClusters() {
+	wanted := map[string]bool{}
+	for _, name := range a.options.Clusters {
+		wanted[name] = true
+	}
+	for _, share := range a.division.Load().Others {
+		for name := range share.Clusters {
+			wanted[name] = true
+		}
+	}
+	for name := range wanted {
+		a.ensureCluster(name)
+	}
+	for name, cluster := range a.clusters {
+		if !wanted[name] && cluster.isEmpty() {
 			cluster.stop()
 			delete(a.clusters, name)
 		}
 	}
-	for name, targets := range wanted {
-		if a.clusters[name] == nil {
-			a.clusters[name] = newCluster(a, name)
-		}
-		a.clusters[name].setTargets(targets)
-	}
 }
 
-// Cluster returns a cluster, or nil if no target belongs to it.
+func (a *Aggregator) ensureCluster(name string) *Cluster {
+	if a.clusters[name] == nil {
+		a.clusters[name] = newCluster(a, name)
+	}
+	return a.clusters[name]
+}
+
+// Cluster returns a cluster, or nil if there is none by that name.
 func (a *Aggregator) Cluster(name string) *Cluster {
 	a.mu.RLock()
 	defer a.mu.RUnlock()
 	return a.clusters[name]
 }
 
-// ClusterNames returns the names of the clusters, sorted.
-func (a *Aggregator) ClusterNames() []string {
+// Clusters returns the clusters, sorted by name.
+func (a *Aggregator) Clusters() []*Cluster {
 	a.mu.RLock()
 	defer a.mu.RUnlock()
-	return slices.Sorted(maps.Keys(a.clusters))
+	return slices.SortedFunc(maps.Values(a.clusters), func(a, b *Cluster) int { return cmp.Compare(a.name, b.name) })
+}
+
+// Rollups returns each cluster's rollup, by name.
+func (a *Aggregator) Rollups() map[string]*metrics.Snapshot {
+	rollups := map[string]*metrics.Snapshot{}
+	for _, cluster := range a.Clusters() {
+		rollups[cluster.name] = cluster.Snapshot()
+	}
+	return rollups
 }
 
 // Providers returns the status of each provider, sorted by name.
@@ -147,3 +232,7 @@ func (a *Aggregator) Providers() []ProviderStatus {
 	}
 	return statuses
 }
+
+// Events returns how many events have been read, and how many skipped as broken, as of each
+// instance's last status.
+func (a *Aggregator) Events() (read, broken int64) { return a.events.Load(), a.broken.Load() }

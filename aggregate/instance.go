@@ -1,48 +1,61 @@
 package aggregate
 
 import (
+	"cmp"
 	"context"
-	"log/slog"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fusebox/fusebox/discovery"
+	"github.com/fusebox/fusebox/internal/wait"
 	"github.com/fusebox/fusebox/stream"
 )
 
 const (
-	// redialAfter gives up on a silent connection, which may have died without a word.
-	redialAfter = 15 * time.Second
+	// firstWordLimit gives up on a connection that has brought nothing at all. It allows for Envoy's 5 s.
+	firstWordLimit = 7 * time.Second
+	// redialAfter is how long past stale a silent connection, which may have died without a word, is kept.
+	redialAfter = 2500 * time.Millisecond
 
 	firstBackoff = 250 * time.Millisecond
 	maxBackoff   = 4 * time.Second
 	// steadyAfter is how long a connection must last before the backoff starts anew.
 	steadyAfter = 5 * time.Second
+	// probation is how long a source that passed a limit must behave before it counts again.
+	probation = 3 * time.Second
 )
 
-// instance keeps one target connected.
+// instance is a target that is kept connected, or a service that pushes.
 type instance struct {
-	id, url string
+	id      string
+	slot    int
+	pushes  bool
+	target  atomic.Pointer[discovery.Target]
 	cluster *Cluster
-	log     *slog.Logger
-	stop    context.CancelFunc
+	stop    func()
+
+	// pushing puts pushes in order, and guards expiry, which is nil once the instance has gone.
+	pushing sync.Mutex
+	expiry  *time.Timer
 
 	mu sync.Mutex
 	// feed belongs to the connection that is open or being opened, if there is one.
 	feed     *stream.Feed
 	dialedAt time.Time
 	// ended is why the last connection ended, and earlier what all those before have read.
-	ended   error
-	earlier stream.Status
+	ended                        error
+	earlier                      stream.Status
+	talliedEvents, talliedBroken int64
 	// logged is the problem that was logged last, so that retries do not repeat it.
 	logged string
 }
 
-func startInstance(c *Cluster, target discovery.Target) *instance {
+func startInstance(c *Cluster, target listedTarget) *instance {
 	ctx, stop := context.WithCancel(c.ctx)
-	in := &instance{id: target.ID(), url: target.URL.String(), cluster: c, stop: stop}
-	in.log = c.aggregator.log.With("cluster", c.name, "instance", in.id)
+	in := &instance{id: target.id, slot: target.slot, cluster: c, stop: stop, dialedAt: time.Now()}
+	in.target.Store(&target.Target)
 	c.aggregator.followers.Go(func() { in.follow(ctx) })
 	return in
 }
@@ -54,7 +67,7 @@ func (in *instance) follow(ctx context.Context) {
 		if time.Since(start) > steadyAfter {
 			backoff = firstBackoff
 		}
-		if !sleep(ctx, backoff/2+rand.N(backoff/2)) {
+		if !wait.For(ctx, backoff/2+rand.N(backoff/2)) {
 			return
 		}
 	}
@@ -62,7 +75,9 @@ func (in *instance) follow(ctx context.Context) {
 
 // connect returns when the connection has ended.
 func (in *instance) connect(ctx context.Context) {
-	feed := stream.NewFeed(in.id, in.cluster.changed.Raise)
+	options, target := &in.cluster.aggregator.options, in.target.Load()
+	feed := stream.NewFeed(in.id, in.cluster.raise, options.Limits)
+	defer feed.Release()
 	in.mu.Lock()
 	in.feed, in.dialedAt = feed, time.Now()
 	in.mu.Unlock()
@@ -70,53 +85,49 @@ func (in *instance) connect(ctx context.Context) {
 	connection, hangUp := context.WithCancelCause(ctx)
 	var watcher sync.WaitGroup
 	watcher.Go(func() { in.watch(connection, hangUp, feed) })
-	err := feed.Follow(connection, in.cluster.aggregator.client, in.url)
+	err := feed.Follow(connection, cmp.Or(target.Client, options.Client), target.URL.String())
 	read := feed.Status()
-	switch {
-	case connection.Err() != nil:
-		err = context.Cause(connection)
-	case err == nil && read.LastHeard.IsZero():
-		err = errNotAStream
-	case err == nil:
-		err = errClosed
-	}
+	err = whyEnded(connection, err, read)
 	hangUp(nil)
 	watcher.Wait()
 
 	in.mu.Lock()
-	in.feed, in.ended, in.earlier = nil, err, addStatus(in.earlier, read)
-	in.earlier.Series = 0
+	in.tally(read)
+	in.feed, in.ended, in.earlier, in.talliedEvents, in.talliedBroken = nil, err, addStatus(in.earlier, read), 0, 0
 	in.mu.Unlock()
 	if !read.LastHeard.IsZero() {
-		in.cluster.changed.Raise()
+		in.cluster.raise()
 	}
 	if ctx.Err() == nil {
-		in.logProblem(explain(err))
+		in.logProblem(target.Redact(Explain(err)))
 	}
+}
+
+func whyEnded(connection context.Context, err error, read stream.Status) error {
+	switch {
+	case connection.Err() != nil:
+		return context.Cause(connection)
+	case err == nil && read.LastHeard.IsZero():
+		return errNotAStream
+	case err == nil:
+		return errClosed
+	}
+	return err
 }
 
 // watch hangs up on a connection that stays silent, and logs one that has come back.
 func (in *instance) watch(connection context.Context, hangUp context.CancelCauseFunc, feed *stream.Feed) {
-	dialedAt := time.Now()
-	for wait := time.Second; sleep(connection, wait); {
-		read := feed.Status()
-		silence, reason := silenceOf(read, dialedAt, time.Now())
-		if silence >= redialAfter {
-			hangUp(reason)
-		} else if silence < staleAfter && !read.LastHeard.IsZero() {
+	staleAfter, dialedAt := in.cluster.aggregator.options.StaleAfter, time.Now()
+	for pause := probation; wait.For(connection, pause); {
+		last, limit, reason := feed.Status().LastHeard, staleAfter+redialAfter, errSilent
+		if last.IsZero() {
+			last, limit, reason = dialedAt, firstWordLimit+max(0, staleAfter-DefaultStaleAfter), errNeverSpoke
+		} else if time.Since(last) < staleAfter {
 			in.logProblem("")
 		}
-		wait = redialAfter - silence
-	}
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return ctx.Err() == nil
+		if pause = limit - time.Since(last); pause <= 0 {
+			hangUp(reason)
+		}
 	}
 }
 
@@ -125,11 +136,11 @@ func (in *instance) logProblem(problem string) {
 	same := problem == in.logged
 	in.logged = problem
 	in.mu.Unlock()
-	switch {
+	switch log := in.cluster.aggregator.options.Log; {
 	case same:
 	case problem == "":
-		in.log.Info("instance is up again")
+		log.Info("instance is up again", "cluster", in.cluster.name, "instance", in.id)
 	default:
-		in.log.Warn("instance is not reporting", "reason", problem)
+		log.Warn("instance is not reporting", "cluster", in.cluster.name, "instance", in.id, "reason", problem)
 	}
 }

@@ -47,7 +47,7 @@ func (j *journal) record(change StateChange) {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.seq++
+	j.seq = metrics.NextSeq(j.seq, change.At)
 	j.transitions = metrics.RecentTransitions(append(j.transitions, metrics.Transition{
 		Seq: j.seq, Command: change.Command, Open: change.To != Closed, At: change.At,
 	}), change.At)

@@ -4,6 +4,7 @@ package discovery
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"regexp"
 	"strconv"
@@ -19,31 +20,63 @@ const defaultPath = "/hystrix.stream"
 type Target struct {
 	Cluster string
 	URL     *url.URL
+	// Client, if set, has the target's credentials.
+	Client *http.Client
+	// Turbine is the base URL of the Fusebox turbine whose rollup this is, if it is known to be one.
+	Turbine *url.URL
 }
+
+var secretParameter = regexp.MustCompile(`(?i)((?:^|[?&])[^=&?]*(?:token|secret|passw|pwd|key|auth|sig|credential|session)[^=&]*=)([^&]+)`)
 
 // ID names the target wherever people may see it: its whole URL, less any credentials.
 func (t Target) ID() string {
 	public := *t.URL
 	public.User = nil
+	if public.RawQuery != "" {
+		public.RawQuery = secretParameter.ReplaceAllString(public.RawQuery, "${1}...")
+	}
 	return public.String()
+}
+
+// Redact takes the secrets in the target's URL out of a text, such as a reply that repeats them.
+func (t Target) Redact(text string) string {
+	if t.URL == nil || text == "" {
+		return text
+	}
+	password, _ := t.URL.User.Password()
+	secrets := []string{password}
+	for _, match := range secretParameter.FindAllStringSubmatch(t.URL.RawQuery, -1) {
+		secrets = append(secrets, match[2])
+	}
+	for _, secret := range secrets {
+		// Blanking a shorter one would garble the text, and show what it is.
+		if len(secret) >= 4 {
+			text = strings.ReplaceAll(text, secret, "...")
+		}
+	}
+	return text
 }
 
 // ParseTarget reads [CLUSTER=]URL or [CLUSTER=]host:port. The second form stands for
 // http://host:port/hystrix.stream.
 func ParseTarget(text string) (Target, error) {
-	target, address := Target{Cluster: DefaultCluster}, strings.TrimSpace(text)
-	// An equals sign after one of these belongs to the URL.
-	if name, rest, found := strings.Cut(address, "="); found && !strings.ContainsAny(name, ":/?") {
-		target.Cluster, address = strings.TrimSpace(name), strings.TrimSpace(rest)
-	}
-	var err error
-	if target.URL, err = parseAddress(address, defaultPath); target.Cluster == "" {
+	cluster, address, _ := cutCluster(text)
+	u, err := parseAddress(address, defaultPath)
+	if cluster == "" {
 		err = errors.New("put a cluster name before the =, or leave the = out")
 	}
 	if err != nil {
 		return Target{}, fmt.Errorf("target %q: %w", withoutCredentials(text), err)
 	}
-	return target, nil
+	return Target{Cluster: cluster, URL: u}, nil
+}
+
+func cutCluster(text string) (cluster, address string, named bool) {
+	// An equals sign after one of these belongs to the URL.
+	if name, rest, found := strings.Cut(text, "="); found && !strings.ContainsAny(name, ":/?") {
+		return strings.TrimSpace(name), strings.TrimSpace(rest), true
+	}
+	return DefaultCluster, strings.TrimSpace(text), false
 }
 
 var (
@@ -82,4 +115,6 @@ func parseAddress(address, path string) (*url.URL, error) {
 }
 
 // withoutCredentials works on text that may not parse as a URL.
-func withoutCredentials(text string) string { return credentials.ReplaceAllString(text, "${1}...@") }
+func withoutCredentials(text string) string {
+	return secretParameter.ReplaceAllString(credentials.ReplaceAllString(text, "${1}...@"), "${1}...")
+}

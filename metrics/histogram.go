@@ -87,6 +87,30 @@ func (h *Histogram) Percentiles() (values [NumPercentiles]int64, known bool) {
 	return values, h.count > 0
 }
 
+// Values yields each value that occurs, in rising order, with how often. An estimate may have fractions.
+func (h *Histogram) Values() iter.Seq2[int64, float64] {
+	return func(yield func(int64, float64) bool) {
+		spread := h.spread()
+		for r := range spread.runs() {
+			for i := range r.buckets {
+				if !yield(valueOf(r.first+i), float64(r.weight)/sampleWeight) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// spread returns the histogram with no lone outline.
+func (h *Histogram) spread() Histogram {
+	if !h.outlined {
+		return *h
+	}
+	sum := newHistogramSum()
+	sum.add(h)
+	return sum.finish()
+}
+
 // run is a stretch of buckets that all have one weight.
 type run struct {
 	first, buckets int
@@ -150,7 +174,8 @@ func (s *histogramSum) finish() Histogram {
 	return h
 }
 
-func mergeHistograms(parts []Histogram) Histogram {
+// MergeHistograms returns the distribution of all their values.
+func MergeHistograms(parts ...Histogram) Histogram {
 	switch len(parts) {
 	case 0:
 		return Histogram{}

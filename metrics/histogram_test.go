@@ -26,11 +26,7 @@ func histogramOf(values ...int64) metrics.Histogram {
 }
 
 func mergeHistograms(histograms ...metrics.Histogram) *metrics.Histogram {
-	var m metrics.Merger
-	for _, h := range histograms {
-		m.Add(&metrics.Snapshot{Series: []metrics.Series{{Histogram: h}}})
-	}
-	return &m.Take().Series[0].Histogram
+	return new(metrics.MergeHistograms(histograms...))
 }
 
 // latencies spreads values over every magnitude.

@@ -18,6 +18,8 @@ func Merge(snapshots ...*Snapshot) *Snapshot {
 // its zero value is ready. It is not safe for concurrent use.
 type Merger struct {
 	hosts, missingHosts int64
+	partial             bool
+	via                 map[string]int64
 	sums                map[Key]*seriesSum
 	transitions         []Transition
 }
@@ -29,7 +31,22 @@ type seriesSum struct {
 }
 
 // Add merges in a snapshot, whose series may be in any order. The caller may change it afterwards.
-func (m *Merger) Add(s *Snapshot) {
+func (m *Merger) Add(s *Snapshot) { m.AddInstance("", s) }
+
+// AddInstance is Add for a snapshot that an instance sent, so that it can be named as an outlier.
+func (m *Merger) AddInstance(instance string, s *Snapshot) {
+	if len(s.Via) > 0 {
+		instance = ""
+	}
+	m.partial = m.partial || s.Partial
+	for source, tiers := range s.Via {
+		if m.via == nil {
+			m.via = map[string]int64{}
+		}
+		if known, ok := m.via[source]; !ok || tiers < known {
+			m.via[source] = tiers
+		}
+	}
 	if m.sums == nil {
 		m.sums = make(map[Key]*seriesSum, len(s.Series))
 	}
@@ -48,6 +65,10 @@ func (m *Merger) Add(s *Snapshot) {
 		} else {
 			sum.series.add(series)
 		}
+		if instance != "" && series.Kind == Command {
+			worst, slowest := series.asOutliers(instance)
+			sum.series.consider(&worst, &slowest)
+		}
 		sum.histograms = append(sum.histograms, series.Histogram)
 		sum.totals = append(sum.totals, series.Total)
 	}
@@ -57,23 +78,23 @@ func (m *Merger) Add(s *Snapshot) {
 func (m *Merger) Take() *Snapshot {
 	maps.DeleteFunc(m.sums, func(_ Key, sum *seriesSum) bool { return sum.parts == 0 })
 	sums := slices.SortedFunc(maps.Values(m.sums), func(a, b *seriesSum) int { return a.series.Compare(b.series.Key) })
-	merged := &Snapshot{Hosts: m.hosts, MissingHosts: m.missingHosts, Series: make([]Series, len(sums))}
+	merged := &Snapshot{Hosts: m.hosts, MissingHosts: m.missingHosts, Partial: m.partial, Via: m.via, Series: make([]Series, len(sums))}
 	for i, sum := range sums {
 		merged.Series[i] = sum.take()
 	}
 	slices.SortFunc(m.transitions, compareTransitions)
 	merged.Transitions = append(merged.Transitions, m.transitions[max(0, len(m.transitions)-MaxTransitions):]...)
-	m.hosts, m.missingHosts, m.transitions = 0, 0, m.transitions[:0]
+	*m = Merger{sums: m.sums, transitions: m.transitions[:0]}
 	return merged
 }
 
 func (sum *seriesSum) take() Series {
 	series := sum.series
-	series.Histogram = mergeHistograms(sum.histograms)
+	series.Histogram = MergeHistograms(sum.histograms...)
 	// Without queueing or fallbacks the two are the same.
 	series.Total = series.Histogram
 	if !slices.Equal(sum.totals, sum.histograms) {
-		series.Total = mergeHistograms(sum.totals)
+		series.Total = MergeHistograms(sum.totals...)
 	}
 	clear(sum.histograms)
 	clear(sum.totals)

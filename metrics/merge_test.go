@@ -44,7 +44,8 @@ var snapshots = rapid.Custom(func(t *rapid.T) *metrics.Snapshot {
 		}
 	})
 	return &metrics.Snapshot{
-		Hosts: rapid.Int64Range(1, 5).Draw(t, "hosts"), MissingHosts: rapid.Int64Range(0, 2).Draw(t, "missing"),
+		Partial: rapid.Bool().Draw(t, "partial"),
+		Hosts:   rapid.Int64Range(1, 5).Draw(t, "hosts"), MissingHosts: rapid.Int64Range(0, 2).Draw(t, "missing"),
 		Series:      rapid.SliceOfNDistinct(anySeries, 0, 5, func(s metrics.Series) metrics.Key { return s.Key }).Draw(t, "series"),
 		Transitions: rapid.SliceOfN(transitions, 0, 3).Draw(t, "transitions"),
 	}
@@ -61,6 +62,12 @@ func mergeInRandomGroups(t *rapid.T, all []*metrics.Snapshot) *metrics.Snapshot 
 func TestMergeIsTheSameInAnyOrderAndGrouping(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		all := rapid.SliceOfN(snapshots, 1, 7).Draw(t, "snapshots")
+		for i := range all {
+			var m metrics.Merger
+			m.AddInstance(names.Draw(t, "instance"), all[i])
+			all[i] = m.Take()
+			all[i].Via = rapid.MapOfN(names, rapid.Int64Range(0, 3), 0, 2).Draw(t, "via")
+		}
 		assert.Equal(t, metrics.Merge(all...), mergeInRandomGroups(t, rapid.Permutation(all).Draw(t, "order")))
 	})
 }
@@ -137,4 +144,15 @@ func TestOnlyTheNewestTransitionsAreKept(t *testing.T) {
 	}
 	assert.Equal(t, s.Transitions[10:], metrics.Merge(&s).Transitions)
 	assert.Len(t, metrics.RecentTransitions(s.Transitions, s.Transitions[len(s.Transitions)-1].At), 61)
+}
+
+func TestRollupNamesTheHostsThatStandOut(t *testing.T) {
+	var m metrics.Merger
+	for instance, c := range map[string][3]int64{"busy": {100_000, 500, 5}, "idle": {0, 1, 5}, "failing": {100, 100, 5}, "slow": {50, 0, 900}} {
+		m.AddInstance(instance, metrics.Merge(
+			host(metrics.Success, c[0], time.Duration(c[2])*time.Millisecond, time.Second), host(metrics.Failure, c[1], 0, time.Second)))
+	}
+	merged := m.Take().Series[0]
+	assert.Equal(t, metrics.Outlier{Instance: "failing", Calls: 200, Errors: 100, Mean: 2500}, merged.Worst)
+	assert.Equal(t, "slow", merged.Slowest.Instance)
 }

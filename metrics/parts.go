@@ -13,13 +13,8 @@ type Parts struct {
 
 // Parts takes the histogram apart. Two histograms of the same distribution have equal parts.
 func (h *Histogram) Parts() Parts {
-	if h.outlined {
-		sum := newHistogramSum()
-		sum.add(h)
-		spread := sum.finish()
-		return spread.Parts()
-	}
-	return Parts{[]byte(h.samples), []byte(h.steps), h.sum, h.summed, h.estimated}
+	s := h.spread()
+	return Parts{[]byte(s.samples), []byte(s.steps), s.sum, s.summed, s.estimated}
 }
 
 var errBadParts = errors.New("malformed histogram")

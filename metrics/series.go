@@ -52,6 +52,9 @@ type Series struct {
 	Histogram Histogram
 	// Total is a command's time with queueing and fallback, in microseconds.
 	Total Histogram
+	// Worst is the instance whose errors matter most, and Slowest the one with the highest mean.
+	// An instance's own snapshot has neither.
+	Worst, Slowest Outlier
 }
 
 // Window returns the rolling window of the series. Where hosts have different ones, it is
@@ -89,6 +92,7 @@ func (s *Series) add(other *Series) {
 		s.Rates[i] = addCapped(s.Rates[i], n)
 	}
 	s.Settings.add(&other.Settings)
+	s.consider(&other.Worst, &other.Slowest)
 }
 
 func firstKnown(a, b string) string {

@@ -8,7 +8,7 @@ import (
 )
 
 // MaxTransitions is how many of the newest transitions a snapshot holds.
-const MaxTransitions = 256
+const MaxTransitions = 2048
 
 // TransitionLife is how long a transition stays in snapshots.
 const TransitionLife = time.Minute
@@ -21,6 +21,13 @@ type Snapshot struct {
 	Hosts int64
 	// MissingHosts is how many more it should cover, which are not reporting.
 	MissingHosts int64
+	// Partial means that a whole part of the fleet is missing, such as one turbine's share.
+	Partial bool
+	// Via has the Source of each rollup that feeds this one, its own included, and how many tiers
+	// away it is. It is how a loop is found, and is empty for an instance.
+	Via map[string]int64
+	// Pushed means that the instance also pushes its snapshots. Merging leaves it unset.
+	Pushed bool
 	// Series is ordered by kind, then name.
 	Series []Series
 	// Transitions is ordered oldest first.
@@ -58,6 +65,27 @@ func (s *Snapshot) Find(kind Kind, name string) *Series {
 	}
 	return &series[i]
 }
+
+// SameCircuits reports whether two snapshots have the same circuits open, on as many hosts.
+func SameCircuits(a, b *Snapshot) bool { return slices.Equal(a.openCircuits(), b.openCircuits()) }
+
+type openCircuit struct {
+	command string
+	hosts   int64
+}
+
+func (s *Snapshot) openCircuits() (open []openCircuit) {
+	for i := range s.Series {
+		if series := &s.Series[i]; series.Counts[OpenHosts] > 0 {
+			open = append(open, openCircuit{series.Name, series.Counts[OpenHosts]})
+		}
+	}
+	return open
+}
+
+// NextSeq returns the Seq of a transition. Taking it from the clock keeps it from repeating
+// after a restart.
+func NextSeq(last int64, at time.Time) int64 { return max(last+1, at.UnixMicro()) }
 
 // RecentTransitions returns the tail of an oldest-first list that belongs in a snapshot
 // taken at now.

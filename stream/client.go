@@ -6,25 +6,26 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
+	"unicode"
 )
 
 // ResponseError is an HTTP response that is not a stream.
 type ResponseError struct {
 	Status int
-	// MediaType is the Content-Type without its parameters.
-	MediaType string
-	// Body is the start of the body, on one line.
+	// Body is the start of the body, on one line and without markup.
 	Body string
 }
 
 func (e *ResponseError) Error() string {
 	if e.Status == http.StatusOK {
-		return fmt.Sprintf("answered with %s, not an event stream", e.MediaType)
+		return "answered with an HTML page, not an event stream"
 	}
 	message := fmt.Sprintf("answered %d %s", e.Status, http.StatusText(e.Status))
-	if e.Body != "" && e.MediaType != "text/html" {
+	// A 503 says why, as when Hystrix is out of connections. Other bodies may repeat the request, secrets included.
+	if e.Body != "" && e.Status == http.StatusServiceUnavailable {
 		message += ": " + e.Body
 	}
 	return message
@@ -55,6 +56,18 @@ func (f *Feed) Follow(ctx context.Context, client *http.Client, url string) erro
 		return f.Read(response.Body)
 	}
 	defer time.AfterFunc(time.Second, cancel).Stop()
-	start, _ := io.ReadAll(io.LimitReader(response.Body, 200))
-	return &ResponseError{response.StatusCode, mediaType, strings.Join(strings.Fields(string(validText(start))), " ")}
+	return &ResponseError{response.StatusCode, startOf(response.Body)}
+}
+
+var markup = regexp.MustCompile(`(?is)<style.*?(</style>|$)|<[^>]*(>|$)`)
+
+func startOf(body io.Reader) string {
+	start, _ := io.ReadAll(io.LimitReader(body, 4096))
+	text := []rune(strings.Join(strings.Fields(markup.ReplaceAllString(string(start), " ")), " "))
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return -1
+		}
+		return r
+	}, string(text[:min(len(text), 200)]))
 }

@@ -11,6 +11,12 @@ import (
 // accepted by the next turbine.
 const maxEventCount = metrics.MaxCount / 100
 
+// No fleet has this many hosts, and no call takes a week.
+const (
+	maxHosts         = 10_000_000
+	maxLatencyMillis = float64(7 * 24 * time.Hour / time.Millisecond)
+)
+
 // maxLevel bounds the counts that are not events in a window, such as a pool's lifetime total.
 const maxLevel = 1e15
 
@@ -23,7 +29,7 @@ type emitter struct {
 	skipsUnchanged bool
 }
 
-var errAbsurdCount = errors.New("a count is too large to be true")
+var errAbsurdCount = errors.New("a count or a latency is too large to be true")
 
 // normalize undoes an emitter's habits, so that the event means what Hystrix's would, summed
 // over hosts where it adds up. It leaves 0 hosts if the series is gone.
@@ -41,7 +47,7 @@ func (m *emitter) normalize(e *event, kind metrics.Kind) error {
 	if m.envoy || *hosts < 0 || (*hosts < 1 && timed) {
 		*hosts = 1
 	}
-	if *hosts > maxEventCount {
+	if *hosts > maxHosts/100 {
 		return errAbsurdCount
 	}
 	if *hosts > 1 {
@@ -49,6 +55,10 @@ func (m *emitter) normalize(e *event, kind metrics.Kind) error {
 	}
 	if kind != metrics.Command {
 		return nil
+	}
+
+	if max(n[mainOutline], n[mainOutline+1+slot(metrics.P50)], n[mainOutline+1+slot(metrics.P99)]) > maxLatencyMillis {
+		return errAbsurdCount
 	}
 
 	n[metrics.OpenHosts] *= *hosts

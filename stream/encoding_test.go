@@ -37,7 +37,7 @@ func encode(snapshot *m.Snapshot, encoding string) string {
 
 func read(t testing.TB, text string) *stream.Feed {
 	t.Helper()
-	feed := stream.NewFeed("host", nil)
+	feed := stream.NewFeed("host", nil, stream.DefaultLimits())
 	require.NoError(t, feed.Read(strings.NewReader(text)))
 	return feed
 }
@@ -82,7 +82,8 @@ func TestEncodingsMatchTheirGoldenFiles(t *testing.T) {
 func TestNativeEncodingLosesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		other := read(t, string(testkit.Testdata(t, "streams/turbine2.sse"))).Snapshot()
-		other.MissingHosts = 2
+		other.MissingHosts, other.Partial, other.Via = 2, true, map[string]int64{"east": 0, "west": 1}
+		other.Series[0].Worst = m.Outlier{Instance: "a", Calls: 3, Errors: 2, Mean: 1}
 		for _, sent := range []*m.Snapshot{everyKind(), m.Merge(everyKind(), other, other)} {
 			assert.Equal(t, sent, read(t, encode(sent, native)).Snapshot())
 		}

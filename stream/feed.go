@@ -1,9 +1,9 @@
 package stream
 
 import (
+	"cmp"
 	"errors"
 	"io"
-	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +15,7 @@ import (
 type Feed struct {
 	instance string
 	onChange func()
+	limits   *Limits
 	// epoch lets arrival times come from the monotonic clock alone, which is cheaper.
 	epoch time.Time
 
@@ -22,6 +23,7 @@ type Feed struct {
 	parser parser
 	native nativeReader
 	spare  metrics.Snapshot
+	pushes pace
 
 	mu sync.Mutex
 	// One of the two is in use, according to what arrived last.
@@ -42,21 +44,47 @@ type Status struct {
 	LastBroken error
 	// Series is how many commands, pools and collapsers the feed holds.
 	Series int
+	// These are the latest snapshot's.
+	Source          string
+	Hosts           int64
+	Via             map[string]int64
+	Partial, Pushed bool
 }
 
 // NewFeed returns an empty feed. Its transitions carry the name instance. If onChange is
 // not nil, the reading goroutine calls it when a circuit has opened or closed.
-func NewFeed(instance string, onChange func()) *Feed {
+func NewFeed(instance string, onChange func(), limits *Limits) *Feed {
 	if onChange == nil {
 		onChange = func() {}
 	}
-	return &Feed{instance: instance, onChange: onChange, epoch: time.Now(), heardAt: -1}
+	f := &Feed{instance: instance, onChange: onChange, limits: limits, epoch: time.Now(), heardAt: -1}
+	f.parser.limits, f.native.limits, f.pieces.limits = limits, limits, limits
+	return f
+}
+
+// Release gives back the feed's part of [Limits.Series], once nothing more will be read into it.
+func (f *Feed) Release() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	_ = f.limits.reserve(&f.pieces.reserved, 0) // Giving back cannot fail.
+}
+
+// Take reads one frame that was pushed. Like Read, it is for one goroutine at a time.
+func (f *Feed) Take(frame []byte) error {
+	data, err := nativeData(frame, f.limits)
+	if err = cmp.Or(err, f.pushes.add(frame, f.limits)); err == nil {
+		err = f.take(true, data)
+	}
+	if err != nil {
+		f.skipped(err)
+	}
+	return err
 }
 
 // Read takes events from r until it ends, and returns nil if it ended cleanly. A broken
-// event is counted and skipped.
+// event is counted and skipped. Passing a limit ends the reading.
 func (f *Feed) Read(r io.Reader) error {
-	if err := readEvents(r, f); err != io.EOF { //nolint:errorlint // Only a bare EOF is a clean end.
+	if err := readEvents(r, f, f.limits); err != io.EOF { //nolint:errorlint // Only a bare EOF is a clean end.
 		return err
 	}
 	return nil
@@ -67,7 +95,8 @@ func (f *Feed) Status() Status {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	status := f.status
-	status.Series = len(f.current().Series)
+	s := f.current()
+	status.Series, status.Source, status.Hosts, status.Via, status.Partial, status.Pushed = len(s.Series), s.Source, s.Hosts, s.Via, s.Partial, s.Pushed
 	if f.heardAt >= 0 {
 		status.LastHeard = f.epoch.Add(f.heardAt)
 	}
@@ -78,7 +107,22 @@ func (f *Feed) Status() Status {
 func (f *Feed) AddTo(m *metrics.Merger) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	m.Add(f.current())
+	m.AddInstance(f.instance, f.current())
+}
+
+// Series returns a copy of one series, if the feed has it.
+func (f *Feed) Series(key metrics.Key) (series metrics.Series, found bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	current := f.current()
+	if f.isNative {
+		if s := current.Find(key.Kind, key.Name); s != nil {
+			return *s, true
+		}
+	} else if place, ok := f.pieces.places[key]; ok {
+		return current.Series[place], true
+	}
+	return series, false
 }
 
 // Snapshot returns a copy of the latest state.
@@ -137,24 +181,13 @@ func (f *Feed) takeNative(data []byte) (changed bool, err error) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if err := f.limits.reserve(&f.pieces.reserved, len(f.spare.Series)); err != nil {
+		return false, err
+	}
 	f.whole, f.spare, f.isNative = f.spare, f.whole, true
 	f.heardAt = arrived.Sub(f.epoch)
 	f.status.Events++
-	return !slices.Equal(openCircuits(&f.whole), openCircuits(&f.spare)), nil
-}
-
-type openCircuit struct {
-	command string
-	hosts   int64
-}
-
-func openCircuits(snapshot *metrics.Snapshot) (open []openCircuit) {
-	for i := range snapshot.Series {
-		if series := &snapshot.Series[i]; series.Counts[metrics.OpenHosts] > 0 {
-			open = append(open, openCircuit{series.Name, series.Counts[metrics.OpenHosts]})
-		}
-	}
-	return open
+	return !metrics.SameCircuits(&f.whole, &f.spare) || f.whole.Partial != f.spare.Partial, nil
 }
 
 var (

@@ -110,7 +110,7 @@ func TestFramingVaries(t *testing.T) {
 		"long line":      "data: " + a[:len(a)-1] + `,"extra":"` + strings.Repeat("x", 100_000) + "\"}\n\ndata: " + b + "\n\n",
 		"unknown type":   `data: {"type":"HystrixConfig","commands":{"A":{}}}` + "\n\ndata: " + a + "\n\ndata: " + b + "\n\n",
 	} {
-		feed := stream.NewFeed("host", nil)
+		feed := stream.NewFeed("host", nil, stream.DefaultLimits())
 		require.NoError(t, feed.Read(iotest.OneByteReader(strings.NewReader(text))), name)
 		assert.Equal(t, map[string]int64{"A": 1, "B": 2}, successes(feed), name)
 		assert.Zero(t, feed.Status().Broken, name)
@@ -149,14 +149,14 @@ func TestSeriesThatIsNoLongerReportedAgesOut(t *testing.T) {
 func TestChangesInHystrixsEventsBecomeTransitions(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		changes := 0
-		feed := stream.NewFeed("host", func() { changes++ })
+		feed := stream.NewFeed("host", func() { changes++ }, stream.DefaultLimits())
 		for _, open := range []bool{false, false, true, true} {
 			time.Sleep(time.Second)
 			require.NoError(t, feed.Read(strings.NewReader(fmt.Sprintf(`data: {"type":"HystrixCommand","name":"A","currentTime":5,"isCircuitBreakerOpen":%t}`, open))))
 		}
 		opened := time.Now().Add(-time.Second)
 		assert.Equal(t, 1, changes)
-		assert.Equal(t, []m.Transition{{Instance: "host", Seq: 1, Command: "A", Open: true, At: opened}}, feed.Snapshot().Transitions)
+		assert.Equal(t, []m.Transition{{Instance: "host", Seq: opened.UnixMicro(), Command: "A", Open: true, At: opened}}, feed.Snapshot().Transitions)
 		assert.Equal(t, opened, feed.Snapshot().Series[0].OpenSince)
 	})
 }
@@ -167,14 +167,14 @@ func TestResponseThatIsNotAStream(t *testing.T) {
 		contentType, body string
 	}{
 		"answered 503 Service Unavailable: MaxConcurrentConnections reached: 5": {503, "text/plain", "MaxConcurrentConnections\nreached: 5"},
-		"answered with text/html, not an event stream":                          {200, "text/html; charset=utf-8", "<html>"},
+		"answered with an HTML page, not an event stream":                       {200, "text/html; charset=utf-8", "<html>"},
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", reply.contentType)
 			w.WriteHeader(reply.status)
 			_, _ = io.WriteString(w, reply.body)
 		}))
-		assert.EqualError(t, stream.NewFeed("host", nil).Follow(t.Context(), server.Client(), server.URL), want)
+		assert.EqualError(t, stream.NewFeed("host", nil, stream.DefaultLimits()).Follow(t.Context(), server.Client(), server.URL), want)
 		server.Close()
 	}
 }

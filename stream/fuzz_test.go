@@ -34,7 +34,7 @@ func FuzzLayoutAgreesWithLibrary(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, earlier, line []byte) {
-		var fast, slow parser
+		fast, slow := parser{limits: DefaultLimits()}, parser{limits: DefaultLimits()}
 		_ = fast.parse(earlier)
 		fastErr, slowErr := fast.parse(line), slow.parseWithLibrary(line)
 		require.Equal(t, slowErr == nil, fastErr == nil, "library: %v, layout: %v", slowErr, fastErr)
@@ -49,7 +49,7 @@ func FuzzLayoutAgreesWithLibrary(f *testing.F) {
 func TestRepeatedLayoutTakesTheFastPath(t *testing.T) {
 	for line := range bytes.Lines(testkit.Testdata(t, "streams/hystrix.sse")) {
 		if data, ok := bytes.CutPrefix(bytes.TrimSpace(line), []byte("data: ")); ok {
-			var p parser
+			p := parser{limits: DefaultLimits()}
 			require.NoError(t, p.parse(data))
 			other := bytes.ReplaceAll(bytes.ReplaceAll(data, []byte(`\"`), nil), []byte(":1,"), []byte(":4321,"))
 			require.True(t, p.layouts[p.lastLayout].match(other, &p.event))
@@ -63,10 +63,13 @@ func FuzzWhatIsReadCanBePassedOn(f *testing.F) {
 		f.Add(stream)
 	}
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		feed := NewFeed("host", nil)
-		require.NoError(t, feed.Read(bytes.NewReader(stream)))
+		feed := NewFeed("host", nil, DefaultLimits())
+		if err := feed.Read(bytes.NewReader(stream)); err != nil {
+			require.ErrorAs(t, err, new(*LimitError))
+			return
+		}
 		snapshot := feed.Snapshot()
-		next := NewFeed("tier", nil)
+		next := NewFeed("tier", nil, DefaultLimits())
 		require.NoError(t, next.Read(bytes.NewReader(appendNative(nil, snapshot, time.Now()))))
 		require.NoError(t, next.Status().LastBroken)
 		require.Len(t, next.Snapshot().Series, len(snapshot.Series))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/fusebox/fusebox/internal/fanout"
@@ -33,6 +34,10 @@ func Interval(d time.Duration) Option {
 	return func(h *handler) { h.interval = d }
 }
 
+// AllowDelay lets a client choose its own interval with Turbine's delay parameter, in
+// milliseconds. One below 100 is raised to that, and one that is no number is ignored.
+func AllowDelay() Option { return func(h *handler) { h.allowDelay = true } }
+
 // Handler returns a handler that streams a source's snapshots until the client leaves or the
 // server shuts down. The server's WriteTimeout does not end the stream.
 //
@@ -56,6 +61,7 @@ func Handler(source Source, options ...Option) http.Handler {
 
 type handler struct {
 	interval        time.Duration
+	allowDelay      bool
 	hystrix, native *fanout.Hub[[]byte]
 	shutdowns       fanout.Shutdowns
 }
@@ -90,5 +96,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Header.Get(encodingHeader) == nativeEncoding {
 		hub = h.native
 	}
-	hub.Listen(ctx, h.interval, out.write)
+	interval := h.interval
+	if delay, err := strconv.ParseInt(r.URL.Query().Get("delay"), 10, 32); err == nil && h.allowDelay {
+		interval = time.Duration(max(100, delay)) * time.Millisecond
+	}
+	hub.Listen(ctx, interval, out.write)
 }

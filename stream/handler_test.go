@@ -164,7 +164,7 @@ func TestMountsInEcho(t *testing.T) {
 			defer server.Close()
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			feed := stream.NewFeed("service", nil)
+			feed := stream.NewFeed("service", nil, stream.DefaultLimits())
 			go func() { _ = feed.Follow(ctx, server.Client(), server.URL) }()
 			testkit.Eventually(t, func(t *assert.CollectT) { assert.Greater(t, feed.Status().Events, int64(50)) })
 			assert.NotNil(t, feed.Snapshot().Find(m.Command, "Get"))

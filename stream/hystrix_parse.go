@@ -10,8 +10,9 @@ import (
 
 // parser turns Hystrix's JSON into events. It belongs to one connection, whose layouts it learns.
 type parser struct {
-	event event
-	json  jx.Decoder
+	limits *Limits
+	event  event
+	json   jx.Decoder
 	// line and spans are what the library parsed last: all of it, and where the values were.
 	line  []byte
 	spans []span
@@ -48,6 +49,9 @@ func (p *parser) parse(line []byte) error {
 var errTrailingText = errors.New("text after the JSON object")
 
 func (p *parser) parseWithLibrary(line []byte) error {
+	if err := p.limits.checkNesting(line); err != nil {
+		return err
+	}
 	p.event.reset()
 	p.line, p.spans = line, p.spans[:0]
 	p.json.ResetBytes(line)

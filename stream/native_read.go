@@ -2,6 +2,7 @@ package stream
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -26,18 +27,46 @@ const maxAgeMillis = math.MaxInt64 / int64(time.Millisecond)
 // nativeReader decodes native events. Names that it does not know are skipped, so that a
 // later release can add to the encoding without a new version.
 type nativeReader struct {
+	limits  *Limits
 	d       jx.Decoder
 	arrived time.Time
 	parts   metrics.Parts
+}
+
+// Decode undoes [Encode].
+func Decode(frame []byte, limits *Limits) (*metrics.Snapshot, error) {
+	data, err := nativeData(frame, limits)
+	if err != nil {
+		return nil, err
+	}
+	snapshot := new(metrics.Snapshot)
+	return snapshot, (&nativeReader{limits: limits}).read(data, time.Now(), snapshot)
+}
+
+func nativeData(frame []byte, limits *Limits) ([]byte, error) {
+	if len(frame) > limits.EventBytes {
+		return nil, limits.eventTooLarge()
+	}
+	heading, data, _ := bytes.Cut(frame, []byte("data:"))
+	if !bytes.Contains(heading, []byte(nativeEvent)) {
+		return nil, errors.New("not an event in the native encoding")
+	}
+	return data, nil
+}
+
+// skip passes over a value that this release does not know.
+func (r *nativeReader) skip() error {
+	raw, err := r.d.Raw()
+	return cmp.Or(r.limits.checkNesting(raw), err)
 }
 
 // read decodes an event into a snapshot, whose memory it reuses.
 func (r *nativeReader) read(data []byte, arrived time.Time, into *metrics.Snapshot) error {
 	r.d.ResetBytes(data)
 	r.arrived = arrived
-	*into = metrics.Snapshot{Source: into.Source, Series: into.Series[:0], Transitions: into.Transitions[:0]}
+	source := into.Source
+	*into = metrics.Snapshot{Series: into.Series[:0], Transitions: into.Transitions[:0]}
 	var version int64
-	var source []byte
 	err := r.d.ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
 		switch string(key) {
 		case "version":
@@ -46,18 +75,25 @@ func (r *nativeReader) read(data []byte, arrived time.Time, into *metrics.Snapsh
 			}
 			return err
 		case "source":
-			source, err = d.StrAppend(nil)
+			return r.readText(&into.Source, source)
+		case "partial":
+			into.Partial, err = d.Bool()
 			return err
+		case "pushed":
+			into.Pushed, err = d.Bool()
+			return err
+		case "via":
+			return r.readVia(into)
 		case "hosts":
-			return r.readInt(&into.Hosts, metrics.MaxCount)
+			return r.readInt(&into.Hosts, maxHosts)
 		case "missingHosts":
-			return r.readInt(&into.MissingHosts, metrics.MaxCount)
+			return r.readInt(&into.MissingHosts, maxHosts)
 		case "series":
 			return d.Arr(func(*jx.Decoder) error { return r.readSeries(into) })
 		case "transitions":
 			return d.Arr(func(*jx.Decoder) error { return r.readTransition(into) })
 		}
-		return d.Skip()
+		return r.skip()
 	})
 	if err != nil {
 		return err
@@ -65,7 +101,6 @@ func (r *nativeReader) read(data []byte, arrived time.Time, into *metrics.Snapsh
 	if version == 0 {
 		return errors.New("a native event without a version")
 	}
-	keepText(&into.Source, source)
 	into.Transitions = metrics.RecentTransitions(into.Transitions, arrived)
 	return errors.Join(expectEnd(&r.d), sortSeries(into.Series))
 }
@@ -84,6 +119,9 @@ func sortSeries(series []metrics.Series) error {
 }
 
 func (r *nativeReader) readSeries(into *metrics.Snapshot) error {
+	if err := r.limits.checkSeries(len(into.Series) + 1); err != nil {
+		return err
+	}
 	// The series that had this place last time most likely has the same texts.
 	into.Series = slices.Grow(into.Series, 1)[:len(into.Series)+1]
 	series := &into.Series[len(into.Series)-1]
@@ -116,8 +154,12 @@ func (r *nativeReader) readSeries(into *metrics.Snapshot) error {
 		case "total":
 			hasTotal = true
 			return r.readHistogram(&series.Total)
+		case "worst":
+			return r.readOutlier(&series.Worst)
+		case "slowest":
+			return r.readOutlier(&series.Slowest)
 		}
-		return d.Skip()
+		return r.skip()
 	})
 	switch counts := &series.Counts; {
 	case err != nil:
@@ -146,8 +188,10 @@ func (r *nativeReader) readCounts(into []int64, eventLimit int64) error {
 		c, known := countsByName[string(key)]
 		switch {
 		case !known || int(c) >= len(into):
-			return d.Skip()
-		case c <= metrics.Hosts:
+			return r.skip()
+		case c == metrics.Hosts:
+			return r.readInt(&into[c], maxHosts)
+		case c < metrics.Hosts:
 			return r.readInt(&into[c], eventLimit)
 		}
 		err := r.readInt(&into[c], math.MaxInt64)
@@ -160,7 +204,7 @@ func (r *nativeReader) readSettings(into *metrics.Settings) error {
 	return r.d.ObjBytes(func(d *jx.Decoder, key []byte) error {
 		s, known := settingsByName[string(key)]
 		if !known {
-			return d.Skip()
+			return r.skip()
 		}
 		include := func(d *jx.Decoder) error {
 			value, err := d.Int64()
@@ -190,14 +234,48 @@ func (r *nativeReader) readHistogram(into *metrics.Histogram) error {
 		case "estimated":
 			parts.Estimated, err = d.Bool()
 		default:
-			err = d.Skip()
+			err = r.skip()
 		}
 		return err
 	})
+	if len(parts.Samples)+len(parts.Steps) > r.limits.HistogramBytes {
+		return &LimitError{"a histogram is too large", "histogramBytes", r.limits.HistogramBytes}
+	}
 	if err == nil {
 		*into, err = parts.Histogram()
 	}
 	return err
+}
+
+func (r *nativeReader) readOutlier(into *metrics.Outlier) error {
+	return r.d.ObjBytes(func(_ *jx.Decoder, key []byte) error {
+		switch string(key) {
+		case "instance":
+			return r.readText(&into.Instance, "")
+		case "calls":
+			return r.readInt(&into.Calls, math.MaxInt64)
+		case "errors":
+			return r.readInt(&into.Errors, math.MaxInt64)
+		case "mean":
+			return r.readInt(&into.Mean, math.MaxInt64)
+		}
+		return r.skip()
+	})
+}
+
+const maxVia = 4096
+
+func (r *nativeReader) readVia(into *metrics.Snapshot) error {
+	into.Via = map[string]int64{}
+	return r.d.ObjBytes(func(_ *jx.Decoder, source []byte) error {
+		if len(into.Via) == maxVia {
+			return fmt.Errorf("more than %d turbines feed this rollup", maxVia)
+		}
+		var tiers int64
+		err := cmp.Or(r.limits.checkName(source), r.readInt(&tiers, maxVia))
+		into.Via[string(validText(source))] = tiers
+		return err
+	})
 }
 
 func (r *nativeReader) readTransition(into *metrics.Snapshot) error {
@@ -216,8 +294,11 @@ func (r *nativeReader) readTransition(into *metrics.Snapshot) error {
 		case "agoMs":
 			return r.readAge(&t.At)
 		}
-		return d.Skip()
+		return r.skip()
 	})
+	if len(into.Transitions) == 2*metrics.MaxTransitions {
+		into.Transitions = slices.Delete(into.Transitions, 0, metrics.MaxTransitions)
+	}
 	into.Transitions = append(into.Transitions, t)
 	return err
 }
@@ -238,8 +319,10 @@ func (r *nativeReader) readAge(into *time.Time) error {
 
 func (r *nativeReader) readText(into *string, likely string) error {
 	text, err := r.d.StrBytes()
-	*into = likely
-	keepText(into, text)
+	if err = cmp.Or(err, r.limits.checkName(text)); err == nil {
+		*into = likely
+		keepText(into, text)
+	}
 	return err
 }
 

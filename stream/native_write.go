@@ -16,6 +16,9 @@ const (
 	nativeVersion  = 1
 )
 
+// Encode returns a snapshot as one event in the native encoding.
+func Encode(snapshot *metrics.Snapshot) []byte { return appendNative(nil, snapshot, time.Now()) }
+
 // appendNative appends a snapshot as one event. Times travel as ages, so that no reader has
 // to trust this clock.
 func appendNative(frame []byte, snapshot *metrics.Snapshot, now time.Time) []byte {
@@ -26,6 +29,18 @@ func appendNative(frame []byte, snapshot *metrics.Snapshot, now time.Time) []byt
 	writeText(&e, "source", snapshot.Source)
 	writeInt(&e, "hosts", snapshot.Hosts)
 	writeInt(&e, "missingHosts", snapshot.MissingHosts)
+	writeFlag(&e, "partial", snapshot.Partial)
+	_, pushed := pushing.Load(snapshot.Source)
+	writeFlag(&e, "pushed", pushed)
+	if len(snapshot.Via) > 0 {
+		e.FieldStart("via")
+		e.ObjStart()
+		for source, tiers := range snapshot.Via {
+			e.FieldStart(source)
+			e.Int64(tiers)
+		}
+		e.ObjEnd()
+	}
 	e.FieldStart("series")
 	e.ArrStart()
 	for i := range snapshot.Series {
@@ -82,6 +97,21 @@ func writeSeries(e *jx.Encoder, series *metrics.Series, now time.Time) {
 	if series.Total != series.Histogram {
 		writeHistogram(e, "total", &series.Total)
 	}
+	writeOutlier(e, "worst", &series.Worst)
+	writeOutlier(e, "slowest", &series.Slowest)
+	e.ObjEnd()
+}
+
+func writeOutlier(e *jx.Encoder, key string, o *metrics.Outlier) {
+	if o.Instance == "" {
+		return
+	}
+	e.FieldStart(key)
+	e.ObjStart()
+	writeText(e, "instance", o.Instance)
+	writeInt(e, "calls", o.Calls)
+	writeInt(e, "errors", o.Errors)
+	writeInt(e, "mean", o.Mean)
 	e.ObjEnd()
 }
 
@@ -102,10 +132,7 @@ func writeHistogram(e *jx.Encoder, key string, h *metrics.Histogram) {
 	writeBytes(e, "steps", parts.Steps)
 	writeInt(e, "sum", parts.Sum)
 	writeInt(e, "summed", parts.Summed)
-	if parts.Estimated {
-		e.FieldStart("estimated")
-		e.Bool(true)
-	}
+	writeFlag(e, "estimated", parts.Estimated)
 	e.ObjEnd()
 }
 
@@ -114,7 +141,14 @@ func writeAge(e *jx.Encoder, key string, t, now time.Time) {
 	e.Int64(max(0, now.Sub(t).Milliseconds()))
 }
 
-// These three leave out a zero value.
+// These leave out a zero value.
+
+func writeFlag(e *jx.Encoder, key string, on bool) {
+	if on {
+		e.FieldStart(key)
+		e.Bool(true)
+	}
+}
 
 func writeInt(e *jx.Encoder, key string, n int64) {
 	if n != 0 {

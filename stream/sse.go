@@ -4,17 +4,11 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
+	"time"
 )
 
-const (
-	// maxEvent is room for a native snapshot of some 30,000 busy commands.
-	maxEvent   = 64 << 20
-	readBuffer = 16 << 10
-)
-
-var errEventTooLarge = fmt.Errorf("an event is larger than %d MB", maxEvent>>20)
+const readBuffer = 16 << 10
 
 // eventSink takes what readEvents finds.
 type eventSink interface {
@@ -30,12 +24,16 @@ type eventSink interface {
 // The SSE libraries do not fit: they wait for a blank line, which some emitters never send,
 // and copy each event more than once. Here each data line is tried as a whole event. Only
 // lines that fail are joined up, as the standard asks, and tried again.
-func readEvents(r io.Reader, sink eventSink) error {
-	lines := lineReader{in: bufio.NewReaderSize(r, readBuffer)}
+func readEvents(r io.Reader, sink eventSink, limits *Limits) error {
+	lines := lineReader{in: bufio.NewReaderSize(r, readBuffer), limits: limits}
+	arrivals := pace{since: time.Now()}
 	var native bool
 	var failed failedLines
 	for first := true; ; first = false {
 		line, err := lines.next()
+		if tooFast := arrivals.add(line, limits); tooFast != nil {
+			return tooFast
+		}
 		if first {
 			line = bytes.TrimPrefix(line, []byte("\uFEFF"))
 		}
@@ -47,8 +45,10 @@ func readEvents(r io.Reader, sink eventSink) error {
 		case string(name) == "data" && len(value) > 0:
 			if broken := sink.take(native, value); broken == nil {
 				failed.retry(native, sink)
-			} else if failed.add(value, broken); len(failed.data) > maxEvent {
-				return errEventTooLarge
+			} else if refusal, ok := errors.AsType[*LimitError](broken); ok {
+				return refusal
+			} else if failed.add(value, broken); len(failed.data) > maxJoined {
+				failed.retry(native, sink)
 			}
 		case string(name) == "event":
 			native = string(value) == nativeEvent
@@ -71,6 +71,9 @@ func isProtocolField(name []byte) bool {
 	return false
 }
 
+// maxJoined bounds an event that spans lines. No emitter sends one, but a proxy may fold a line.
+const maxJoined = 1 << 20
+
 // failedLines is consecutive data lines that were not events by themselves.
 type failedLines struct {
 	data  []byte
@@ -82,7 +85,7 @@ func (f *failedLines) add(line []byte, err error) {
 	if f.count++; f.count == 1 {
 		f.first = err
 	}
-	f.data = append(append(f.data, line...), '\n')
+	f.data = append(append(f.data, line[:min(len(line), maxJoined)]...), '\n')
 }
 
 func (f *failedLines) retry(native bool, sink eventSink) {
@@ -100,8 +103,9 @@ func (f *failedLines) retry(native bool, sink eventSink) {
 // lineReader returns lines without copying, unless they are longer than its buffer.
 // bufio.Scanner would search such a line from its start after every read.
 type lineReader struct {
-	in   *bufio.Reader
-	long []byte
+	in     *bufio.Reader
+	limits *Limits
+	long   []byte
 }
 
 // next returns a line without its ending. With an error, it is what came before the error.
@@ -109,14 +113,18 @@ func (l *lineReader) next() ([]byte, error) {
 	line, err := l.in.ReadSlice('\n')
 	if errors.Is(err, bufio.ErrBufferFull) {
 		l.long = append(l.long[:0], line...)
-		for errors.Is(err, bufio.ErrBufferFull) {
-			if len(l.long) > maxEvent {
-				return nil, errEventTooLarge
-			}
+		for errors.Is(err, bufio.ErrBufferFull) && len(l.long) <= l.limits.EventBytes {
 			line, err = l.in.ReadSlice('\n')
+			// append grows a large slice by a quarter, and would leave five times the line as garbage.
+			if len(l.long)+len(line) > cap(l.long) {
+				l.long = append(make([]byte, 0, min(2*cap(l.long), l.limits.EventBytes)+readBuffer), l.long...)
+			}
 			l.long = append(l.long, line...)
 		}
 		line = l.long
+	}
+	if len(line) > l.limits.EventBytes {
+		return nil, l.limits.eventTooLarge()
 	}
 	return bytes.TrimRight(line, "\r\n"), err
 }

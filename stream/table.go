@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/fusebox/fusebox/metrics"
@@ -13,7 +14,10 @@ const seriesLife = 10 * time.Second
 // seriesTable assembles a snapshot from Hystrix's events, which bring one series each.
 // Times are counted from the feed's epoch.
 type seriesTable struct {
-	emitter emitter
+	limits *Limits
+	// reserved is the feed's part of the limit on all series.
+	reserved int
+	emitter  emitter
 	// The series are in the order of their first events, and are changed in place.
 	snapshot metrics.Snapshot
 	seenAt   []time.Duration
@@ -35,11 +39,19 @@ func (t *seriesTable) take(e *event, instance string, epoch time.Time, now time.
 	if len(name) == 0 {
 		return false, errNoName
 	}
+	if err := cmp.Or(t.limits.checkName(name), t.limits.checkName(e.text(groupText)), t.limits.checkName(e.text(poolText))); err != nil {
+		return false, err
+	}
 	if err := t.emitter.normalize(e, kind); err != nil {
 		return false, err
 	}
 	t.sweep(now)
 	place, isNew := t.place(kind, name)
+	if held := len(t.snapshot.Series); held != t.reserved {
+		if err := cmp.Or(t.limits.checkSeries(held), t.limits.reserve(&t.reserved, held)); err != nil {
+			return false, err
+		}
+	}
 	t.seenAt[place] = now
 	series := &t.snapshot.Series[place]
 	wasOpen := series.Counts[metrics.OpenHosts]
@@ -57,7 +69,7 @@ func (t *seriesTable) take(e *event, instance string, epoch time.Time, now time.
 		} else if wasOpen == 0 {
 			series.OpenSince = at
 		}
-		t.seq++
+		t.seq = metrics.NextSeq(t.seq, at)
 		t.snapshot.Transitions = metrics.RecentTransitions(append(t.snapshot.Transitions, metrics.Transition{
 			Instance: instance, Seq: t.seq, Command: series.Name, Open: open > wasOpen, At: at,
 		}), at)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -14,38 +13,29 @@ import (
 	"github.com/fusebox/fusebox/aggregate"
 	"github.com/fusebox/fusebox/internal/api"
 	"github.com/fusebox/fusebox/internal/fanout"
-	"github.com/fusebox/fusebox/stream"
 )
 
 const (
 	writeLimit = 10 * time.Second
 	closeLimit = 200 * time.Millisecond
-	// maxIncoming is small because the page has nothing to say.
-	maxIncoming = 1 << 10
-	// maxProblems is as many as anybody reads; the instances route has them all.
-	maxProblems = 20
+	// slowestInterval is within what the page takes for a live connection.
+	slowestInterval = time.Second
 )
 
-// state is each message on the WebSocket: all that the page shows, so a viewer who misses
+// state is each message on the WebSocket: all that the overview shows, so a viewer who misses
 // one has lost nothing.
 type state struct {
 	api.Fleet
-	Cluster      string         `json:"cluster"`
-	Time         time.Time      `json:"time"`
-	Hosts        int64          `json:"hosts"`
-	MissingHosts int64          `json:"missingHosts"`
-	Problems     []api.Instance `json:"problems"`
-	Commands     []api.Command  `json:"commands"`
+	Cluster    string          `json:"cluster"`
+	Time       time.Time       `json:"time"`
+	Commands   []api.Command   `json:"commands"`
+	Pools      []api.Pool      `json:"pools"`
+	Collapsers []api.Collapser `json:"collapsers"`
 }
 
-func newState(fleet *aggregate.Aggregator, cluster *aggregate.Cluster) state {
+func newState(server *api.Server, cluster *aggregate.Cluster) state {
 	rollup := cluster.Snapshot()
-	notUp := slices.DeleteFunc(cluster.Instances(), func(s aggregate.InstanceStatus) bool { return s.State == aggregate.Up })
-	return state{
-		Fleet: api.NewFleet(fleet), Cluster: cluster.Name(), Time: time.Now().UTC(),
-		Hosts: rollup.Hosts, MissingHosts: rollup.MissingHosts,
-		Problems: api.NewInstances(notUp[:min(len(notUp), maxProblems)]), Commands: api.NewCommands(rollup),
-	}
+	return state{server.Fleet(), cluster.Name(), time.Now().UTC(), api.NewCommands(rollup), api.NewPools(rollup), api.NewCollapsers(rollup)}
 }
 
 // frame is a message that is encoded once for all viewers.
@@ -63,24 +53,30 @@ func newFrame(s state) frame {
 	return frame{message, err}
 }
 
-func socketHandler(fleet *aggregate.Aggregator, cluster *aggregate.Cluster) echo.HandlerFunc {
-	hub := fanout.New(func() frame { return newFrame(newState(fleet, cluster)) }, cluster.Changed)
+func socketHandler(server *api.Server, cluster *aggregate.Cluster, maxIncoming int64) echo.HandlerFunc {
+	hub := fanout.New(func() frame { return newFrame(newState(server, cluster)) }, cluster.Changed)
 	return func(c echo.Context) error {
 		var refusal error
-		// By default the upgrader refuses a page from another origin.
-		upgrader := websocket.Upgrader{Error: func(_ http.ResponseWriter, _ *http.Request, status int, reason error) {
-			refusal = echo.NewHTTPError(status, reason.Error())
-		}}
+		upgrader := websocket.Upgrader{
+			// A state is compressed once, to about a tenth, and that is what makes many viewers cheap.
+			EnableCompression: true,
+			// Package access has checked it, and knows the public URLs.
+			CheckOrigin: func(*http.Request) bool { return true },
+			Error: func(_ http.ResponseWriter, _ *http.Request, status int, reason error) {
+				refusal = echo.NewHTTPError(status, reason.Error())
+			},
+		}
 		socket, err := upgrader.Upgrade(c.Response(), c.Request(), nil)
 		if err != nil {
 			return refusal
 		}
-		serveSocket(c.Request().Context(), socket, hub)
+		socket.SetReadLimit(maxIncoming)
+		serveSocket(c.Request().Context(), socket, hub, server.Interval)
 		return nil
 	}
 }
 
-func serveSocket(ctx context.Context, socket *websocket.Conn, hub *fanout.Hub[frame]) {
+func serveSocket(ctx context.Context, socket *websocket.Conn, hub *fanout.Hub[frame], interval time.Duration) {
 	ctx, cancel := context.WithCancel(ctx)
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
@@ -88,7 +84,6 @@ func serveSocket(ctx context.Context, socket *websocket.Conn, hub *fanout.Hub[fr
 	// Reading is what answers pings and notices that the viewer has left.
 	helpers.Go(func() {
 		defer cancel()
-		socket.SetReadLimit(maxIncoming)
 		for {
 			if _, _, err := socket.ReadMessage(); err != nil {
 				return
@@ -102,7 +97,7 @@ func serveSocket(ctx context.Context, socket *websocket.Conn, hub *fanout.Hub[fr
 		_ = socket.WriteControl(websocket.CloseMessage, goodbye, time.Now().Add(closeLimit))
 		_ = socket.Close()
 	})
-	hub.Listen(ctx, stream.DefaultInterval, func(f frame) error {
+	hub.Listen(ctx, min(interval, slowestInterval), func(f frame) error {
 		if f.err != nil {
 			return f.err
 		}

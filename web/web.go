@@ -25,8 +25,9 @@ var (
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
 	"connect-src 'self'; base-uri 'none'; form-action 'none'"
 
-// Mount adds the page, its files and its WebSocket to a router.
-func Mount(router *echo.Echo, fleet *aggregate.Aggregator) {
+// Mount adds the page, its files and its WebSocket to a router. A viewer who sends a message
+// of more than maxIncoming bytes is dropped.
+func Mount(router *echo.Echo, server *api.Server, maxIncoming int64) {
 	page := template.Must(template.ParseFS(templateFiles, "templates/*.html"))
 	router.Match(api.Read, "/", func(c echo.Context) error {
 		var html bytes.Buffer
@@ -37,7 +38,7 @@ func Mount(router *echo.Echo, fleet *aggregate.Aggregator) {
 		return c.HTMLBlob(http.StatusOK, html.Bytes())
 	})
 	router.StaticFS("/static", echo.MustSubFS(staticFiles, "static"))
-	router.GET("/ws", api.PerCluster(fleet, func(cluster *aggregate.Cluster) echo.HandlerFunc {
-		return socketHandler(fleet, cluster)
+	router.GET("/ws", api.PerCluster(server.Aggregator, func(cluster *aggregate.Cluster) echo.HandlerFunc {
+		return socketHandler(server, cluster, maxIncoming)
 	}))
 }

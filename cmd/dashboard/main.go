@@ -2,12 +2,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
 
-	"github.com/fusebox/fusebox/aggregate"
-	"github.com/fusebox/fusebox/internal/api"
+	"github.com/fusebox/fusebox/internal/history"
 	"github.com/fusebox/fusebox/internal/program"
 	"github.com/fusebox/fusebox/web"
 )
@@ -24,14 +24,20 @@ func main() { program.Main(about.Name, run) }
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	var flags struct {
 		program.Flags
-		Turbine []string `sep:"none" placeholder:"URL" help:"Base URL of a turbine, all of whose clusters are shown. Repeat it for turbines that follow different instances."`
+		Data string `placeholder:"DIR" help:"Folder for the history (default: fusebox-data)."`
 	}
 	if err := program.Parse(about, &flags, args, stdout); err != nil {
 		return err
 	}
-	return program.Serve(ctx, &flags.Flags, flags.Turbine, stderr, func(fleet *aggregate.Aggregator) http.Handler {
-		router := api.New(fleet)
-		web.Mount(router, fleet)
-		return router
+	return program.Serve(ctx, about, &flags.Flags, stderr, func(r *program.Running) (_ http.Handler, err error) {
+		config := r.Settings.History
+		config.Dir = cmp.Or(flags.Data, config.Dir, "fusebox-data")
+		if r.Server.History, err = history.Open(config, r.Log); err != nil {
+			return nil, err
+		}
+		r.Go(func(ctx context.Context) { r.Server.History.Run(ctx, r.Server.Aggregator.Rollups) })
+		router := r.Server.Router()
+		web.Mount(router, r.Server, r.Settings.Limits.WebSocketBytes)
+		return router, nil
 	})
 }

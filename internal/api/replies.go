@@ -4,69 +4,16 @@ import (
 	"math"
 	"time"
 
-	"github.com/fusebox/fusebox/aggregate"
 	"github.com/fusebox/fusebox/metrics"
 )
 
 // The types here are the JSON that docs/api.md describes. A nil pointer is an unknown value.
 
-// Fleet is the clusters, and the providers that their targets come from.
-type Fleet struct {
-	Clusters  []Cluster  `json:"clusters"`
-	Providers []Provider `json:"providers"`
-}
-
-// Cluster is one entry of [Fleet].
-type Cluster struct {
-	Name string `json:"name"`
-}
-
-// Provider is one entry of [Fleet].
-type Provider struct {
-	Name    string `json:"name"`
-	Targets int    `json:"targets"`
-	Error   string `json:"error"`
-}
-
-// NewFleet describes an aggregator.
-func NewFleet(fleet *aggregate.Aggregator) Fleet {
-	return Fleet{
-		Clusters: convert(fleet.ClusterNames(), func(name *string) Cluster { return Cluster{*name} }),
-		Providers: convert(fleet.Providers(), func(p *aggregate.ProviderStatus) Provider {
-			return Provider{p.Name, p.Targets, p.Problem}
-		}),
-	}
-}
-
-// Instance is one target.
-type Instance struct {
-	ID           string          `json:"id"`
-	State        aggregate.State `json:"state"`
-	Error        string          `json:"error"`
-	LastEvent    *time.Time      `json:"lastEvent"`
-	Events       int64           `json:"events"`
-	BrokenEvents int64           `json:"brokenEvents"`
-	LastBroken   string          `json:"lastBroken"`
-}
-
-// NewInstances describes a cluster's targets.
-func NewInstances(statuses []aggregate.InstanceStatus) []Instance {
-	return convert(statuses, func(s *aggregate.InstanceStatus) Instance {
-		instance := Instance{
-			ID: s.ID, State: s.State, Error: s.Problem,
-			LastEvent: timeIfKnown(s.LastHeard), Events: s.Events, BrokenEvents: s.Broken,
-		}
-		if s.LastBroken != nil {
-			instance.LastBroken = s.LastBroken.Error()
-		}
-		return instance
-	})
-}
-
 // Command is one command over all its hosts.
 type Command struct {
 	Name           string     `json:"name"`
 	Group          string     `json:"group"`
+	Pool           string     `json:"pool"`
 	Hosts          int64      `json:"hosts"`
 	OpenHosts      int64      `json:"openHosts"`
 	HalfOpenHosts  int64      `json:"halfOpenHosts"`
@@ -81,14 +28,20 @@ type Command struct {
 	Active         int64      `json:"active"`
 	Outcomes       Outcomes   `json:"outcomes"`
 	Latency        Latency    `json:"latency"`
+	WorstHost      string     `json:"worstHost"`
+	SlowestHost    string     `json:"slowestHost"`
 }
 
-// Outcomes is how the calls in the window ended. The first five add up to the calls.
+// Outcomes is how the calls in the window ended. Successes, failures, timeouts, rejections and
+// short circuits add up to the calls.
 type Outcomes struct {
-	Success         int64 `json:"success"`
-	Failure         int64 `json:"failure"`
-	Timeout         int64 `json:"timeout"`
-	Rejected        int64 `json:"rejected"`
+	Success  int64 `json:"success"`
+	Failure  int64 `json:"failure"`
+	Timeout  int64 `json:"timeout"`
+	Rejected int64 `json:"rejected"`
+	// RateLimited is among the rejected.
+	RateLimited     int64 `json:"rateLimited"`
+	Collapsed       int64 `json:"collapsed"`
 	ShortCircuited  int64 `json:"shortCircuited"`
 	BadRequest      int64 `json:"badRequest"`
 	Cancelled       int64 `json:"cancelled"`
@@ -116,16 +69,18 @@ func newCommand(s *metrics.Series) Command {
 	counts := &s.Counts
 	forceOpen, _ := s.Settings.Get(metrics.ForceOpen)
 	forceClosed, _ := s.Settings.Get(metrics.ForceClosed)
+	worst, slowest := s.Outliers()
 	return Command{
-		Name: s.Name, Group: s.Group,
+		Name: s.Name, Group: s.Group, Pool: s.Pool, WorstHost: worst.Instance, SlowestHost: slowest.Instance,
 		Hosts: counts[metrics.Hosts], OpenHosts: counts[metrics.OpenHosts], HalfOpenHosts: counts[metrics.HalfOpenHosts],
 		OpenSince: timeIfKnown(s.OpenSince), ForcedOpen: forceOpen.Max > 0, ForcedClosed: forceClosed.Max > 0,
 		Calls: counts.Calls(), Errors: counts.Errors(), ErrorPercent: counts.ErrorPercent(),
 		CallsPerSecond: s.Rates.CallsPerSecond(), WindowMs: s.Window().Milliseconds(), Active: counts[metrics.Active],
 		Outcomes: Outcomes{
 			Success: counts[metrics.Success], Failure: counts[metrics.Failure], Timeout: counts[metrics.Timeout],
-			Rejected: counts.Rejected(), ShortCircuited: counts[metrics.ShortCircuited],
-			BadRequest: counts[metrics.BadRequest], Cancelled: counts[metrics.Cancelled], CacheHit: counts[metrics.CacheHit],
+			Rejected: counts.Rejected(), RateLimited: counts[metrics.RateLimited], Collapsed: counts[metrics.Collapsed],
+			ShortCircuited: counts[metrics.ShortCircuited],
+			BadRequest:     counts[metrics.BadRequest], Cancelled: counts[metrics.Cancelled], CacheHit: counts[metrics.CacheHit],
 			FallbackSuccess: counts[metrics.FallbackSuccess],
 			FallbackFailure: counts[metrics.FallbackFailure] + counts[metrics.FallbackRejected],
 		},
@@ -144,6 +99,61 @@ func newLatency(h *metrics.Histogram) Latency {
 		latency.P99Ms, latency.MaxMs = millis(metrics.P99), millis(metrics.P100)
 	}
 	return latency
+}
+
+// Pool is one pool over all its hosts.
+type Pool struct {
+	Name              string  `json:"name"`
+	Hosts             int64   `json:"hosts"`
+	Active            int64   `json:"active"`
+	PeakActive        int64   `json:"peakActive"`
+	MaxActive         int64   `json:"maxActive"`
+	Queued            int64   `json:"queued"`
+	Executed          int64   `json:"executed"`
+	Rejected          int64   `json:"rejected"`
+	ExecutedPerSecond float64 `json:"executedPerSecond"`
+	WindowMs          int64   `json:"windowMs"`
+}
+
+// NewPools describes the pools of a snapshot, sorted by name.
+func NewPools(snapshot *metrics.Snapshot) []Pool {
+	return convert(snapshot.Of(metrics.Pool), func(s *metrics.Series) Pool {
+		c := &s.Counts
+		return Pool{
+			s.Name, c[metrics.Hosts], c[metrics.Active], c[metrics.PeakActive], max(c[metrics.MaxWorkers], c[metrics.CoreWorkers]),
+			c[metrics.Queued], c[metrics.Executed], c[metrics.Refused], s.Rates.PerSecond(metrics.Executed), s.Window().Milliseconds(),
+		}
+	})
+}
+
+// Collapser is one collapser over all its hosts.
+type Collapser struct {
+	Name              string   `json:"name"`
+	Hosts             int64    `json:"hosts"`
+	Requests          int64    `json:"requests"`
+	Batches           int64    `json:"batches"`
+	CacheHits         int64    `json:"cacheHits"`
+	RequestsPerSecond float64  `json:"requestsPerSecond"`
+	MeanBatchSize     *float64 `json:"meanBatchSize"`
+	MaxBatchSize      *int64   `json:"maxBatchSize"`
+	WindowMs          int64    `json:"windowMs"`
+}
+
+// NewCollapsers describes the collapsers of a snapshot, sorted by name.
+func NewCollapsers(snapshot *metrics.Snapshot) []Collapser {
+	return convert(snapshot.Of(metrics.Collapser), func(s *metrics.Series) Collapser {
+		c := Collapser{
+			Name: s.Name, Hosts: s.Counts[metrics.Hosts], Requests: s.Counts[metrics.Batched], Batches: s.Counts[metrics.Batches],
+			CacheHits: s.Counts[metrics.CacheHit], RequestsPerSecond: s.Rates.PerSecond(metrics.Batched), WindowMs: s.Window().Milliseconds(),
+		}
+		if c.Batches > 0 {
+			c.MeanBatchSize = new(float64(c.Requests) / float64(c.Batches))
+		}
+		if sizes, known := s.Histogram.Percentiles(); known {
+			c.MaxBatchSize = &sizes[metrics.P100]
+		}
+		return c
+	})
 }
 
 func timeIfKnown(t time.Time) *time.Time {

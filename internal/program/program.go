@@ -9,7 +9,9 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -24,20 +26,13 @@ func Main(name string, run Run) {
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 	if err := run(ctx, os.Args[1:], os.Stdout, os.Stderr); err != nil && !errors.Is(err, ErrAnswered) {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+		fmt.Fprintf(os.Stderr, "%s: %s\n", name, strings.ReplaceAll(err.Error(), "\n", "; "))
 		os.Exit(1)
 	}
 }
 
 // ErrAnswered is what [Parse] returns once it has printed the help or the version.
 var ErrAnswered = errors.New("nothing more to do")
-
-// Flags is the command line that both programs take. Embed it in a program's own.
-type Flags struct {
-	Listen  string           `default:"${listen}" placeholder:"HOST:PORT" help:"Address to serve on (default: ${listen})."`
-	Version kong.VersionFlag `help:"Print the version."`
-	Targets []string         `arg:"" optional:"" sep:"none" name:"TARGET" help:"A stream to follow: [CLUSTER=]URL, or [CLUSTER=]host:port for the path /hystrix.stream. Without CLUSTER= it joins the cluster 'default'."`
-}
 
 // About is what differs between the programs' command lines.
 type About struct{ Name, Description, DefaultListen string }
@@ -60,7 +55,13 @@ func Parse(about About, flags any, args []string, stdout io.Writer) error {
 	return nil
 }
 
+// release is set by the linker in release archives, which are built without version control.
+var release string
+
 func version() string {
+	if release != "" {
+		return release + " " + runtime.Version()
+	}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		return info.Main.Version + " " + info.GoVersion
 	}

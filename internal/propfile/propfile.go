@@ -32,7 +32,7 @@ func Parse(name, text string, profiles []string) (*File, error) {
 	case ".properties":
 		documents, err = parseProperties(text)
 	case ".yml", ".yaml":
-		documents, err = parseYAML(text)
+		documents, err = parseDocuments(text, false)
 	default:
 		return nil, fmt.Errorf("%s: the name must end in .yml, .yaml or .properties, to tell the format", name)
 	}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -23,7 +25,7 @@ type flattener struct {
 	room    int
 }
 
-func parseYAML(text string) (documents [][]Entry, err error) {
+func parseDocuments(text string, allowList bool) (documents [][]Entry, err error) {
 	decoder := yaml.NewDecoder(strings.NewReader(text))
 	f := flattener{room: max(smallestRoom, maxGrowth*len(text))}
 	for {
@@ -34,7 +36,7 @@ func parseYAML(text string) (documents [][]Entry, err error) {
 			return nil, err
 		}
 		for _, root := range document.Content {
-			if root.Kind != yaml.MappingNode && root.Tag != "!!null" {
+			if root.Kind != yaml.MappingNode && root.Tag != "!!null" && !allowList {
 				return nil, fmt.Errorf("line %d: expected keys and values, as in \"key: value\"", root.Line)
 			}
 			if err := f.walk("", root, 0); err != nil {
@@ -44,6 +46,31 @@ func parseYAML(text string) (documents [][]Entry, err error) {
 		documents, f.entries = append(documents, f.entries), nil
 	}
 }
+
+// DecodeYAML fills in a struct or a list from a file's one document. An unknown key is an error.
+func DecodeYAML(text string, into any) error {
+	// This applies the limits on aliases and nesting.
+	documents, err := parseDocuments(text, true)
+	if err != nil || len(documents) == 0 {
+		return err
+	}
+	if slices.ContainsFunc(documents[1:], func(entries []Entry) bool { return len(entries) > 0 }) {
+		return errors.New("has several documents; remove the --- between them")
+	}
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	decoder.KnownFields(true)
+	if err := decoder.Decode(into); err != nil {
+		message := quotedValue.ReplaceAllString(goType.ReplaceAllString(err.Error(), " is not a setting here"), "")
+		return errors.New(strings.Join(strings.Fields(message), " "))
+	}
+	return nil
+}
+
+var (
+	goType = regexp.MustCompile(` not found in type [^\n;]*`)
+	// The library quotes the start of a value that has the wrong type, which may be a secret.
+	quotedValue = regexp.MustCompile(" `[^`]*`")
+)
 
 func (f *flattener) walk(key string, node *yaml.Node, depth int) error {
 	if f.room -= 1 + len(key) + len(node.Value); f.room < 0 {

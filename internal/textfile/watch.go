@@ -14,11 +14,15 @@ const (
 	pollInterval = 200 * time.Millisecond
 	// shrinkPatience is the wait when a file was rewritten in place and has lost lines,
 	// which is also how one looks while its writer is stalled.
-	shrinkPatience = 3 * time.Second
+	shrinkPatience = 2500 * time.Millisecond
 )
 
 // Watcher follows one file.
 type Watcher struct {
+	// Patient takes a file that looks half-written as whole once it has stood for a while, instead
+	// of refusing it.
+	Patient bool
+
 	path  string
 	limit int64
 	// seen is the file as it was last reported, and good as it was when last read whole.
@@ -30,7 +34,7 @@ type Watcher struct {
 func Open(path string, limit int64) (*Watcher, string, error) {
 	info, _ := os.Stat(path)
 	text, err := Read(path, limit)
-	return &Watcher{path, limit, info, info, text}, text, err
+	return &Watcher{path: path, limit: limit, seen: info, good: info, text: text}, text, err
 }
 
 // Run reports each new content of the file, or why it should not be used, until ctx ends.
@@ -56,21 +60,30 @@ func (w *Watcher) Run(ctx context.Context, report func(text string, err error)) 
 		if after, _ := os.Stat(w.path); !same(info, after) {
 			continue
 		}
-		inPlace := err == nil && w.good != nil && os.SameFile(info, w.good)
-		switch {
-		case err != nil:
-		case strings.TrimSpace(text) == "" && strings.TrimSpace(w.text) != "":
-			err = fmt.Errorf("%s: empty, so it looks half-written; if that is meant, put a comment in it", w.path)
-		case inPlace && strings.HasSuffix(w.text, "\n") && !strings.HasSuffix(text, "\n"):
-			err = fmt.Errorf("%s: stops in the middle of a line, so it looks half-written; end it with a line break", w.path)
-		case inPlace && strings.Count(text, "\n") < strings.Count(w.text, "\n") && time.Since(changedAt) < shrinkPatience:
-			continue
-		default:
-			w.good, w.text = info, text
+		if err == nil {
+			inPlace := w.good != nil && os.SameFile(info, w.good)
+			err = w.looksCutShort(text, inPlace)
+			shrunk := inPlace && strings.Count(text, "\n") < strings.Count(w.text, "\n")
+			if ((err == nil && shrunk) || (err != nil && w.Patient)) && time.Since(changedAt) < shrinkPatience {
+				continue
+			}
+			if err == nil || w.Patient {
+				w.good, w.text, err = info, text, nil
+			}
 		}
 		w.seen = info
 		report(text, err)
 	}
+}
+
+func (w *Watcher) looksCutShort(text string, inPlace bool) error {
+	switch {
+	case strings.TrimSpace(text) == "" && strings.TrimSpace(w.text) != "":
+		return fmt.Errorf("%s: empty, so it looks half-written; if that is meant, put a comment in it", w.path)
+	case inPlace && strings.HasSuffix(w.text, "\n") && !strings.HasSuffix(text, "\n"):
+		return fmt.Errorf("%s: stops in the middle of a line, so it looks half-written; end it with a line break", w.path)
+	}
+	return nil
 }
 
 func same(a, b os.FileInfo) bool {

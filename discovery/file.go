@@ -1,0 +1,114 @@
+package discovery
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/fusebox/fusebox/internal/propfile"
+	"github.com/fusebox/fusebox/internal/textfile"
+)
+
+func newFile(c *Config) (Provider, error) {
+	if c.File == "" {
+		return Provider{}, errors.New("file: name one")
+	}
+	parse := func(text string, err error) ([]Target, error) {
+		if err != nil {
+			return nil, err
+		}
+		targets, err := c.ParseList(text)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", c.File, err)
+		}
+		return targets, nil
+	}
+	// A mistake that is there from the start should stop the program, and not wait in a log.
+	_, err := parse(textfile.Read(c.File, c.MaxBytes))
+	return Provider{"file " + c.File, func(ctx context.Context, report func([]Target, error)) {
+		watcher, text, err := textfile.Open(c.File, c.MaxBytes)
+		report(parse(text, err))
+		watcher.Patient = true
+		watcher.Run(ctx, func(text string, err error) { report(parse(text, err)) })
+	}}, err
+}
+
+var (
+	comment    = regexp.MustCompile(`(?m)(^|\s)#.*$`)
+	groupsJSON = regexp.MustCompile(`^(\[\s*([{\]]|$)|\{)`)
+	groupsYAML = regexp.MustCompile(`^(-(\s|--)|targets:\s)`)
+)
+
+// ParseList reads a TARGET on each line, Turbine's host,cluster,up lines, or Prometheus's file_sd.
+func (p *Placement) ParseList(text string) ([]Target, error) {
+	var groups []targetGroup
+	var err error
+	switch start := strings.TrimSpace(comment.ReplaceAllString(text, "")); {
+	case groupsJSON.MatchString(start) && json.Unmarshal([]byte(text), &groups) == nil && !hasEmptyGroup(groups):
+	case groupsJSON.MatchString(start) || groupsYAML.MatchString(start):
+		// JSON is YAML too, and this reader's errors give the line and name a misspelt key.
+		groups = nil
+		err = propfile.DecodeYAML(text, &groups)
+	default:
+		return p.parseLines(text)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("expected a list of groups with targets and labels: %w", err)
+	}
+	return p.fromGroups(groups)
+}
+
+func hasEmptyGroup(groups []targetGroup) bool {
+	for _, group := range groups {
+		if group.Targets == nil {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *Placement) parseLines(text string) (targets []Target, err error) {
+	for i, line := range strings.Split(text, "\n") {
+		if strings.Contains(line, "#") {
+			line = comment.ReplaceAllString(line, "")
+		}
+		if line = strings.TrimSpace(line); line == "" {
+			continue
+		}
+		var target Target
+		up := true
+		if strings.Contains(line, ",") && !strings.Contains(line, "?") {
+			target, up, err = p.parseTurbineLine(line)
+		} else {
+			target, err = p.Parse(line)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", i+1, err)
+		}
+		if up {
+			targets = append(targets, target)
+		}
+	}
+	return targets, nil
+}
+
+func (p *Placement) parseTurbineLine(line string) (target Target, up bool, err error) {
+	fields := strings.Split(line, ",")
+	for i := range fields {
+		fields[i] = strings.TrimSpace(fields[i])
+	}
+	status := strings.ToLower(fields[len(fields)-1])
+	if len(fields) != 3 || (status != "up" && status != "down") {
+		return target, false, errors.New("expected one TARGET, or host,cluster,up or host,cluster,down")
+	}
+	if strings.Contains(fields[0], "/") {
+		target, err = p.Parse(cmp.Or(fields[1], DefaultCluster) + "=" + fields[0])
+	} else {
+		target, err = p.Target(Instance{Host: fields[0], Service: fields[1]})
+	}
+	return target, status == "up", err
+}

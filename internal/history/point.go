@@ -1,0 +1,95 @@
+package history
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/fusebox/fusebox/metrics"
+)
+
+// Outcomes is the counts that a point keeps, in the order in which they are stored.
+var Outcomes = [...]metrics.Count{metrics.Success, metrics.Failure, metrics.Timeout, metrics.PoolRejected, metrics.ShortCircuited}
+
+// Point is one command over a stretch of time.
+type Point struct {
+	Time time.Time
+	// Seconds is for how many seconds of the stretch there were figures, and OpenSeconds for how
+	// many of them the circuit was open somewhere.
+	Seconds, OpenSeconds int64
+	// Calls is by outcome, times metrics.RateUnit. PoolRejected stands for every kind of rejection.
+	Calls [len(Outcomes)]int64
+	// These are the highest in the stretch.
+	Hosts, OpenHosts, MissingHosts int64
+	Partial, Estimated             bool
+	// Latency is the mean, p50, p90, p99 and maximum in microseconds, or -1 where unknown.
+	Latency [5]int64
+	// Worst and Slowest name a host that stood out, if one did.
+	Worst, Slowest string
+}
+
+// sum is a point that is still growing.
+type sum struct {
+	Point
+	histogram      metrics.Histogram
+	worst, slowest metrics.Outlier
+}
+
+// sample is one second of a series. Its counts cover a whole window, in which each call stays for
+// many samples, so the calls of this second come from its rates instead.
+func sample(s *metrics.Series, rollup *metrics.Snapshot, at time.Time) sum {
+	one := sum{histogram: s.Histogram, Point: Point{
+		Time: at, Seconds: 1, OpenSeconds: min(1, s.Counts[metrics.OpenHosts]),
+		Hosts: s.Counts[metrics.Hosts], OpenHosts: s.Counts[metrics.OpenHosts], MissingHosts: rollup.MissingHosts, Partial: rollup.Partial,
+	}}
+	for i, outcome := range Outcomes {
+		one.Calls[i] = s.Rates[outcome]
+		if outcome == metrics.PoolRejected {
+			one.Calls[i] += s.Rates[metrics.SemaphoreRejected] + s.Rates[metrics.RateLimited]
+		}
+	}
+	one.worst, one.slowest = s.Outliers()
+	return one
+}
+
+func (s *sum) add(other *sum) {
+	if s.Seconds == 0 {
+		*s = *other
+		return
+	}
+	s.Seconds += other.Seconds
+	s.OpenSeconds += other.OpenSeconds
+	for i, n := range other.Calls {
+		s.Calls[i] = max(s.Calls[i], s.Calls[i]+n) // The maximum stops at an overflow.
+	}
+	s.Hosts, s.OpenHosts, s.MissingHosts = max(s.Hosts, other.Hosts), max(s.OpenHosts, other.OpenHosts), max(s.MissingHosts, other.MissingHosts)
+	s.Partial = s.Partial || other.Partial
+	s.histogram = metrics.MergeHistograms(s.histogram, other.histogram)
+	if other.worst.Errors > s.worst.Errors {
+		s.worst = other.worst
+	}
+	if other.slowest.Mean > s.slowest.Mean {
+		s.slowest = other.slowest
+	}
+}
+
+// point works out the percentiles, from the histograms of every second so far.
+func (s *sum) point() Point {
+	p := s.Point
+	p.Worst, p.Slowest, p.Estimated = s.worst.Instance, s.slowest.Instance, !s.histogram.Exact()
+	p.Latency = [5]int64{-1, -1, -1, -1, -1}
+	if mean, known := s.histogram.Mean(); known {
+		p.Latency[0] = int64(mean + 0.5)
+	}
+	if values, known := s.histogram.Percentiles(); known {
+		copy(p.Latency[1:], []int64{values[metrics.P50], values[metrics.P90], values[metrics.P99], values[metrics.P100]})
+	}
+	return p
+}
+
+// Transition is a circuit that opened or closed in a cluster.
+type Transition struct {
+	Cluster string
+	metrics.Transition
+}
+
+func newestFirst(a, b Transition) int { return cmp.Or(b.At.Compare(a.At), cmp.Compare(b.Seq, a.Seq)) }

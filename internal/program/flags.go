@@ -1,0 +1,55 @@
+package program
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/fusebox/fusebox/discovery"
+	"github.com/fusebox/fusebox/internal/access"
+	"github.com/fusebox/fusebox/internal/settings"
+)
+
+// Flags is the command line that both programs take. Embed it in a program's own.
+type Flags struct {
+	Listen        string   `placeholder:"HOST:PORT" help:"Address to serve on (default: ${listen})."`
+	Settings      string   `name:"config" placeholder:"FILE" help:"Settings: Fusebox's YAML, or a Netflix or Spring Turbine's own file."`
+	ConfigBytes   int64    `default:"16777216" placeholder:"N" help:"Size of the largest settings file (default: 16 MB)."`
+	TargetsFile   []string `name:"targets" sep:"none" placeholder:"FILE" help:"A file of targets, watched for changes: a TARGET on each line, host,cluster,up lines, or Prometheus file_sd."`
+	Turbine       []string `sep:"none" placeholder:"URL" help:"Base URL of a turbine, all of whose clusters are followed. Repeatable: turbines that share a fleet stand in for each other, and others add up."`
+	NATS          string   `name:"nats" placeholder:"URL" help:"Share the targets with other turbines on this NATS, and take snapshots pushed to it."`
+	AcceptPush    bool     `help:"Take snapshots that services push over HTTP."`
+	access.Config `embed:"" group:"Access"`
+	Version       kong.VersionFlag `help:"Print the version."`
+	Targets       []string         `arg:"" optional:"" sep:"none" name:"TARGET" help:"A stream to follow: [CLUSTER=]URL, or [CLUSTER=]host:port for the path /hystrix.stream. Without CLUSTER= it joins the cluster 'default'."`
+}
+
+// load returns the settings, with the flags laid over the file, and the providers that they come to.
+func (f *Flags) load(defaultListen string) (s *settings.Settings, providers []discovery.Provider, err error) {
+	if s = settings.Default(); f.Settings != "" {
+		if s, err = settings.Load(f.Settings, f.ConfigBytes); err != nil {
+			return nil, nil, err
+		}
+	}
+	s.Listen, s.NATS.URL, s.AcceptPush = cmp.Or(f.Listen, s.Listen, defaultListen), cmp.Or(f.NATS, s.NATS.URL), f.AcceptPush || s.AcceptPush
+	a := &s.Access
+	a.UsersFile, a.TokenFile, a.NoAuth = cmp.Or(f.UsersFile, a.UsersFile), cmp.Or(f.TokenFile, a.TokenFile), f.NoAuth || a.NoAuth
+	a.CertFile, a.KeyFile, a.PublicURLs = cmp.Or(f.CertFile, a.CertFile), cmp.Or(f.KeyFile, a.KeyFile), slices.Concat(f.PublicURLs, a.PublicURLs)
+	for _, file := range f.TargetsFile {
+		s.Providers = append(s.Providers, settings.Provider{Config: discovery.Config{Type: "file", File: file, Placement: s.Placement}})
+	}
+	for _, url := range f.Turbine {
+		s.Providers = append(s.Providers, settings.Provider{Config: discovery.Config{Type: "turbine", URL: url}})
+	}
+	targets := make([]discovery.Target, len(f.Targets))
+	for i, text := range f.Targets {
+		if targets[i], err = discovery.ParseTarget(text); err != nil {
+			return nil, nil, err
+		}
+	}
+	if providers, err = s.BuildProviders(); len(targets) > 0 {
+		providers = append(providers, discovery.Static("command line", targets))
+	}
+	return s, providers, err
+}

@@ -1,0 +1,69 @@
+package metrics
+
+import (
+	"cmp"
+	"math"
+	"strings"
+)
+
+// Outlier is the instance that stands out in a merged series. It lets a rollup, and the history
+// of rollups, name a bad host without carrying every host.
+type Outlier struct {
+	// Instance is empty if there is none.
+	Instance string
+	// For the slowest host, Calls is those whose time was measured.
+	Calls, Errors int64
+	// Mean is in the units of the series's histogram.
+	Mean int64
+}
+
+// harm weighs errors by their share, so that neither one failed call on an idle host nor a
+// busy host's usual trickle outranks a host that is really failing.
+func (o *Outlier) harm() float64 {
+	return float64(o.Errors) * float64(o.Errors) / float64(max(1, o.Calls))
+}
+
+// tiebreak makes the order total, which keeps merging the same in any order.
+func (o *Outlier) tiebreak(other *Outlier) int {
+	return cmp.Or(strings.Compare(other.Instance, o.Instance), cmp.Compare(o.Calls, other.Calls),
+		cmp.Compare(o.Errors, other.Errors), cmp.Compare(o.Mean, other.Mean))
+}
+
+func (s *Series) consider(worst, slowest *Outlier) {
+	if worst.Errors > 0 {
+		if a, b := worst.harm(), s.Worst.harm(); a > b || (a == b && worst.tiebreak(&s.Worst) > 0) {
+			s.Worst = *worst
+		}
+	}
+	if a, b := slowest.Mean, s.Slowest.Mean; a > b || (a == b && a > 0 && slowest.tiebreak(&s.Slowest) > 0) {
+		s.Slowest = *slowest
+	}
+}
+
+func (s *Series) asOutliers(instance string) (worst, slowest Outlier) {
+	mean, _ := s.Histogram.Mean()
+	return Outlier{instance, s.Counts.Calls(), s.Counts.Errors(), int64(mean)}, Outlier{instance, s.Histogram.summed, 0, int64(mean)}
+}
+
+// Outliers returns Worst if its share of errors is at least twice that of the other hosts, and
+// Slowest if its mean is at least twice theirs. When all hosts suffer alike, none is to blame.
+func (s *Series) Outliers() (worst, slowest Outlier) {
+	if s.Counts[Hosts] < 2 {
+		return worst, slowest
+	}
+	const fewestErrors, fewestCalls = 5, 5
+	otherErrors, otherCalls := float64(s.Counts.Errors()-s.Worst.Errors), float64(s.Counts.Calls()-s.Worst.Calls)
+	// Among many hosts one is always unlucky, so the errors must also be beyond chance.
+	expected := float64(s.Worst.Calls) * otherErrors / max(1, otherCalls)
+	if errors := float64(s.Worst.Errors); errors >= max(2*expected, expected+fewestErrors+4*math.Sqrt(expected)) {
+		worst = s.Worst
+	}
+	mean, _ := s.Histogram.Mean()
+	own := float64(min(s.Slowest.Calls, s.Histogram.summed))
+	if others := float64(s.Histogram.summed) - own; own >= fewestCalls && others > 0 {
+		if float64(s.Slowest.Mean) >= 2*max(0, mean*(own+others)-float64(s.Slowest.Mean)*own)/others {
+			slowest = s.Slowest
+		}
+	}
+	return worst, slowest
+}

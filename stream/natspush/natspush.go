@@ -1,0 +1,48 @@
+// Package natspush sends a service's snapshots to the turbines of a fleet over NATS, for a
+// service that they cannot reach or a job that is soon over.
+package natspush
+
+import (
+	"context"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/fusebox/fusebox/internal/natslink"
+	"github.com/fusebox/fusebox/stream"
+)
+
+// DefaultFleet is the fleet of turbines whose settings name none.
+const DefaultFleet = "fusebox"
+
+// Start connects to NATS and pushes to the default fleet, as [stream.Push] does over HTTP:
+//
+//	defer natspush.Start(reg, "nats://nats:4222", stream.InCluster("jobs"))()
+//
+// The URL may hold a user name and password, or a token. stop sends a last snapshot and closes
+// the connection.
+func Start(source stream.Source, url string, options ...stream.PushOption) (stop func() error) {
+	// Connecting can take seconds, and is no reason to hold up a service's start.
+	connect := sync.OnceValues(func() (*nats.Conn, error) { return natslink.Connect(url) })
+	stopPushing := stream.PushWith(source, func(ctx context.Context, pushed stream.Pushed) error {
+		conn, err := connect()
+		if err != nil {
+			return err
+		}
+		return natslink.Push(ctx, conn, DefaultFleet, pushed)
+	}, options...)
+	return func() error {
+		err := stopPushing()
+		conn, _ := connect()
+		conn.Close()
+		return err
+	}
+}
+
+// StartOn is [Start] on a connection of your own, such as one with TLS or a credentials file,
+// and for any fleet. It leaves the connection open.
+func StartOn(source stream.Source, conn *nats.Conn, fleet string, options ...stream.PushOption) (stop func() error) {
+	return stream.PushWith(source, func(ctx context.Context, pushed stream.Pushed) error {
+		return natslink.Push(ctx, conn, fleet, pushed)
+	}, options...)
+}
