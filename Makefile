@@ -2,7 +2,7 @@ LISTEN ?= 127.0.0.1:7979
 BENCH ?=
 MODULES := . bench e2e
 
-.PHONY: build demo test lint bench
+.PHONY: build demo demo-cluster test lint bench soak release vendor
 
 build: ## the programs and examples, into bin/
 	go build -o bin/ ./cmd/... ./examples/...
@@ -29,3 +29,8 @@ bin/golangci-lint: tools/go.mod tools/go.sum
 node_modules: package.json package-lock.json
 	npm ci --ignore-scripts
 	touch $@
+
+vendor: node_modules ## copy the pinned uPlot into the page's files
+	cp node_modules/uplot/dist/uPlot.esm.js node_modules/uplot/dist/uPlot.min.css web/static/vendor/
+	cp node_modules/uplot/dist/uPlot.d.ts web/static/vendor/uPlot.esm.d.ts
+	cp node_modules/uplot/LICENSE web/static/vendor/uPlot.LICENSE

@@ -34,6 +34,7 @@ type world struct {
 	*testing.T
 	network testkit.Network
 	log     testkit.Output
+	limits  *stream.Limits
 }
 
 func inWorld(t *testing.T, test func(*world)) {
@@ -64,7 +65,7 @@ func (w *world) targets(texts ...string) (targets []discovery.Target) {
 }
 
 func (w *world) follow(targets ...string) *aggregate.Aggregator {
-	fleet := aggregate.New(w.network.Client(), w.log.Logger())
+	fleet := aggregate.New(aggregate.Options{Client: w.network.Client(), Log: w.log.Logger(), Limits: w.limits})
 	w.Cleanup(fleet.Close)
 	fleet.Update("test", w.targets(targets...), nil)
 	synctest.Wait()
@@ -162,7 +163,7 @@ func TestTripPassesThroughTiersWithoutWaitingForATick(t *testing.T) {
 		<-changed
 		assert.Equal(w, tripped, time.Now())
 		assert.EqualValues(w, 1, top.Snapshot().Series[0].Counts[m.OpenHosts])
-		assert.Equal(w, []m.Transition{{Instance: "http://service:1/hystrix.stream", Seq: 1, Command: "Get", Open: true, At: tripped}}, top.Snapshot().Transitions)
+		assert.Equal(w, []m.Transition{{Instance: "http://service:1/hystrix.stream", Seq: tripped.UnixMicro(), Command: "Get", Open: true, At: tripped}}, top.Snapshot().Transitions)
 	})
 }
 
@@ -239,7 +240,7 @@ func TestUpdateKeepsTheConnectionsThatStay(t *testing.T) {
 		time.Sleep(time.Second)
 		assert.EqualValues(w, 101, calls(fleet.Cluster("default")))
 		assert.Equal(w, 1, connections)
-		assert.Equal(w, []string{"default"}, fleet.ClusterNames())
+		assert.Len(w, fleet.Clusters(), 1)
 		assert.Error(w, other.Context().Err())
 		assert.Equal(w, "registry is down", fleet.Providers()[1].Problem)
 	})

@@ -56,7 +56,7 @@ func (c *Cluster) census(d *division, now time.Time) []standing {
 		switch s := &all[len(all)-1]; {
 		case len(s.read.Via) > 0 || len(s.earlier.Via) > 0:
 			rollups = append(rollups, s)
-		case s.state == Up && s.read.Pushed && !in.pushes:
+		case s.state == Up && s.read.Source != "" && !in.pushes:
 			pulled[s.read.Source] = true
 		}
 	}

@@ -59,8 +59,8 @@ func (p *Placement) Target(in Instance) (Target, error) {
 	if err != nil {
 		host = strings.Trim(in.Host, "[]")
 	}
-	// Spring registers the port of its actuator endpoints under this name.
-	port = cmp.Or(in.Labels["management.port"], in.Port, port)
+	// Spring registers the port of its actuator endpoints under this name. Consul allows no dot in one.
+	port = cmp.Or(in.Labels["management.port"], in.Labels["management_port"], in.Port, port)
 	if fixed := cmp.Or(own.Port, p.Port); fixed != 0 {
 		port = strconv.Itoa(fixed)
 	}

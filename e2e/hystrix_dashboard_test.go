@@ -35,6 +35,7 @@ func serveHystrixDashboard(t *testing.T, stream string) string {
 }
 
 func TestOldHystrixDashboardDrawsTrueFigures(t *testing.T) {
+	t.Parallel()
 	pool := m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}, Counts: m.Counts{m.Hosts: 1, m.Executed: 300}}
 	pool.Settings.Include(m.WindowMillis, 10000)
 	turbine := start(t, "turbine",

@@ -4,20 +4,26 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fusebox/fusebox/internal/api"
 	"github.com/fusebox/fusebox/internal/launch"
 	"github.com/fusebox/fusebox/internal/testkit"
 	"github.com/fusebox/fusebox/stream"
 )
+
+// secret is every password and token in these tests. No program may log it.
+const secret = "hunter2"
 
 var binFolder string
 
@@ -58,11 +64,17 @@ func start(t *testing.T, name string, args ...string) *launch.Server {
 // startAt runs a program, which must stop cleanly on SIGTERM when the test ends.
 func startAt(t *testing.T, address, name string, args ...string) *launch.Server {
 	t.Helper()
-	var log testkit.Output
-	server, err := launch.Start(t.Context(), bin(name), address, &log, args...)
+	log := new(testkit.Output)
+	if name == "dashboard" && !slices.Contains(args, "--data") {
+		args = append(args, "--data", t.TempDir())
+	}
+	server, err := launch.Start(t.Context(), bin(name), address, log, args...)
 	require.NoError(t, err, log.String())
 	t.Cleanup(func() {
-		assert.NoError(t, server.Stop())
+		if err := server.Stop(); err == nil || err.Error() != "signal: killed" {
+			assert.NoError(t, err)
+		}
+		assert.NotContains(t, log.String(), secret)
 		if t.Failed() {
 			t.Logf("%s logged:\n%s", name, log.String())
 		}
@@ -89,6 +101,76 @@ func getJSON(t require.TestingT, url string, into any) {
 	defer func() { _ = response.Body.Close() }()
 	require.Equal(t, http.StatusOK, response.StatusCode)
 	require.NoError(t, json.NewDecoder(response.Body).Decode(into))
+}
+
+func get(t require.TestingT, client *http.Client, url string, headers ...string) (status int, body string) {
+	request, err := http.NewRequest(http.MethodGet, url, nil)
+	require.NoError(t, err)
+	for pair := range slices.Chunk(headers, 2) {
+		request.Header.Set(pair[0], pair[1])
+	}
+	request.Host = request.Header.Get("Host")
+	response, err := client.Do(request)
+	require.NoError(t, err)
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode == http.StatusSwitchingProtocols || response.Header.Get("X-Accel-Buffering") != "" {
+		return response.StatusCode, ""
+	}
+	text, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	return response.StatusCode, string(text)
+}
+
+// rollup is the commands route's reply.
+type rollup struct {
+	Hosts, MissingHosts int64
+	Partial             bool
+	Commands            []api.Command
+}
+
+func rollupOf(t require.TestingT, server *launch.Server, cluster string) (r rollup) {
+	getJSON(t, server.URL()+"/api/v1/clusters/"+cluster+"/commands", &r)
+	return r
+}
+
+// calls returns those of the command Get.
+func (r rollup) calls() int64 {
+	for _, command := range r.Commands {
+		if command.Name == "Get" {
+			return command.Calls
+		}
+	}
+	return 0
+}
+
+func awaitCalls(t *testing.T, server *launch.Server, cluster string, want int64) {
+	t.Helper()
+	testkit.Eventually(t, func(t *assert.CollectT) {
+		r := rollupOf(t, server, cluster)
+		assert.Equal(t, want, r.calls())
+		assert.False(t, r.Partial)
+	})
+}
+
+// freeAddress returns a loopback address that nothing listens on.
+func freeAddress() string {
+	server := httptest.NewServer(nil)
+	server.Close()
+	return server.Listener.Addr().String()
+}
+
+// runOther runs somebody else's server until the test ends.
+func runOther(t *testing.T, name string, args ...string) *exec.Cmd {
+	var log testkit.Output
+	command := exec.CommandContext(t.Context(), testkit.Program(t, name), args...)
+	command.Stdout, command.Stderr = &log, &log
+	require.NoError(t, command.Start())
+	t.Cleanup(func() {
+		if _ = command.Wait(); t.Failed() {
+			t.Logf("%s logged:\n%s", name, log.String())
+		}
+	})
+	return command
 }
 
 // npmFile returns the path of a file that "npm ci" installs.

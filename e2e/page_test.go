@@ -3,9 +3,16 @@ package e2e
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/fusebox/fusebox/breaker"
@@ -20,6 +27,7 @@ func source(name string, latency time.Duration, counts m.Counts) *testkit.Source
 }
 
 func TestCardShowsTheClustersTrueFigures(t *testing.T) {
+	t.Parallel()
 	turbine := start(t, "turbine",
 		serveStream(t, source("Get", 10*ms, m.Counts{m.Success: 9900})),
 		serveStream(t, source("Get", time.Second, m.Counts{m.Failure: 100})))
@@ -27,11 +35,12 @@ func TestCardShowsTheClustersTrueFigures(t *testing.T) {
 	for field, want := range map[string]string{
 		"hosts": "2 hosts", "errorPercent": "1.0%", "rate": "1,000", "success": "9,900", "failure": "100", "p50": "10 ms", "circuit": "closed",
 	} {
-		p.shows(".card [data-field="+field+"]", want)
+		p.shows("#cards [data-field="+field+"]", want)
 	}
 }
 
 func TestTripAppearsAndClears(t *testing.T) {
+	t.Parallel()
 	var targets []string
 	var command *breaker.Command
 	for range 3 {
@@ -40,20 +49,28 @@ func TestTripAppearsAndClears(t *testing.T) {
 		targets = append(targets, serveStream(t, reg))
 	}
 	p := open(t, start(t, "dashboard", "--turbine", start(t, "turbine", targets...).URL()).URL())
-	p.shows(".card [data-field=hosts]", "3 hosts")
+	p.shows("#cards [data-field=hosts]", "3 hosts")
 
 	_, _ = breaker.Do(t.Context(), command, func(context.Context) (int, error) { return 0, errors.New("down") })
-	p.shows(".card [data-field=circuit]", "open on 1 of 3 hosts")
+	p.shows("#cards [data-field=circuit]", "open on 1 of 3 hosts")
 	_, _ = breaker.Do(t.Context(), command, func(context.Context) (int, error) { return 1, nil })
-	p.shows(".card [data-field=circuit]", "closed")
+	p.shows("#cards [data-field=circuit]", "closed")
+
+	// This flap is over long before the next refresh.
+	require.NoError(t, command.Configure(breaker.ForceOpen(true)))
+	require.NoError(t, command.Configure(breaker.ForceOpen(false)))
+	p.do(chromedp.Click("[data-view=timeline]"))
+	p.shows("#transitions .badge", "closed", "opened", "closed", "opened")
+	p.says("#transitions tr:first-child", "Charge"+strings.TrimPrefix(targets[2], "http://"))
 }
 
 func TestPageSaysWhenItIsCutOffAndReconnects(t *testing.T) {
+	t.Parallel()
 	service := source("Get", ms, m.Counts{m.Success: 1})
 	target := serveStream(t, service)
 	dashboard := start(t, "dashboard", target)
 	p := open(t, dashboard.URL())
-	p.shows(".card [data-field=success]", "1")
+	p.shows("#cards [data-field=success]", "1")
 
 	require.NoError(t, dashboard.Stop())
 	p.shows("#link", "Reconnecting")
@@ -61,7 +78,138 @@ func TestPageSaysWhenItIsCutOffAndReconnects(t *testing.T) {
 
 	service.Set(testkit.Command("Get", ms, m.Counts{m.Success: 2}))
 	startAt(t, dashboard.Address, "dashboard", target)
-	p.shows(".card [data-field=success]", "2")
+	p.shows("#cards [data-field=success]", "2")
 	p.shows("#link", "Live")
 	p.shows("#cut-off")
+}
+
+func TestDrillDownFindsOneBadHostDirectlyAndThroughATurbine(t *testing.T) {
+	t.Parallel()
+	good, bad := testkit.Command("Get", 10*ms, m.Counts{m.Success: 100}), testkit.Command("Get", 90*ms, m.Counts{m.Success: 40, m.Failure: 60})
+	good.Settings.Include(m.TimeoutMillis, 1000)
+	bad.Settings.Include(m.TimeoutMillis, 100)
+	fleet, badHost := serveStream(t, testkit.NewSource(good)), serveStream(t, testkit.NewSource(bad))
+	targets := []string{badHost, freeAddress()}
+	for i := range 30 {
+		targets = append(targets, fmt.Sprint(fleet, "/", i))
+	}
+	for name, args := range map[string][]string{"directly": targets, "through a turbine": {"--turbine", start(t, "turbine", targets...).URL()}} {
+		t.Run(name, func(t *testing.T) {
+			p, name := open(t, start(t, "dashboard", args...).URL()), strings.TrimPrefix(badHost, "http://")
+			p.shows("#cards .blame", "Most errors on "+name)
+			p.says("#notice", "connection refused")
+			p.do(chromedp.Click("#cards h2 a"))
+			p.shows("#hosts tr:first-child th", name+" ◀ stands out")
+			p.shows("#settings .badge", "differs: 100 ms to 1 s")
+			p.says("#distribution", "timeout 100 ms")
+			p.says("#stood-out", name+" had the most errors")
+			p.says("#latency-chart .u-legend", "p5010 ms")
+
+			p.do(chromedp.Click("[data-view=targets]"))
+			p.shows("#targets-note", "1 down · 31 up")
+			p.says("#instances tr:first-child", "connection refused")
+			p.says("#providers", "command line")
+		})
+	}
+}
+
+func TestSearchAndFiltersLiveInTheURLAndWorkByKeyboard(t *testing.T) {
+	t.Parallel()
+	service := testkit.NewSource(
+		testkit.Command("GetUser", ms, m.Counts{m.Success: 1}), testkit.Command("GetOrder", ms, m.Counts{m.Success: 9}),
+		testkit.Command("PutUser", ms, m.Counts{m.ShortCircuited: 5, m.OpenHosts: 1}))
+	dashboard := start(t, "dashboard", serveStream(t, service))
+	p := open(t, dashboard.URL())
+	p.shows("#cards h2", "PutUser", "GetOrder", "GetUser")
+	p.do(chromedp.KeyEvent("/user"))
+	p.shows("#cards h2", "PutUser", "GetUser")
+	p.do(chromedp.Reload())
+	p.shows("#cards h2", "PutUser", "GetUser")
+	p.do(chromedp.KeyEvent("/\t\t\t\t\t\r"))
+	p.shows("#command h2", "PutUser")
+
+	p.do(chromedp.Navigate(dashboard.URL() + "/?state=closed&sort=rate&layout=table"))
+	p.shows("#rows th", "GetOrder", "GetUser")
+	p.do(chromedp.Navigate(dashboard.URL() + "/?q=nothing"))
+	p.says("#no-match", "Nothing matches")
+
+	p.do(chromedp.Click("#clear-filters"))
+	p.shows("#cards h2", "PutUser", "GetOrder", "GetUser")
+	p.do(chromedp.MouseEvent("mouseMoved", 200, 400))
+	service.Set(testkit.Command("GetOrder", ms, m.Counts{}), testkit.Command("GetUser", ms, m.Counts{m.OpenHosts: 1}), testkit.Command("PutUser", ms, m.Counts{}))
+	p.shows("#cards .badge", "closed", "closed", "open")
+	p.do(chromedp.MouseEvent("mouseMoved", 200, 10))
+	p.shows("#cards .card:first-child h2", "GetUser")
+}
+
+func TestNamesShowAsTypedAndLinkCorrectly(t *testing.T) {
+	t.Parallel()
+	name, cluster := `<img src=x onerror="document.title='run'"> a/b #1 订单 100% &amp;+?`, "订单 #1 <b>&%"
+	service := serveStream(t, source(name, ms, m.Counts{m.Success: 1}))
+	config := testkit.File(t, "turbine.yml", fmt.Sprintf("clusters: {%q: {targets: [%q]}}", cluster+"/x", service))
+	dashboard := start(t, "dashboard", "--turbine", start(t, "turbine", "--config", config).URL())
+	p := open(t, dashboard.URL())
+	p.shows("#cards h2", name)
+	p.shows("#clusters a", cluster+"/x ok")
+	p.do(chromedp.Click("#cards h2 a"), chromedp.Reload())
+	p.shows("#command h2", name)
+	p.says("#hosts", "127.0.0.1")
+	p.says("#rate-chart", "Success0.1")
+
+	link, err := url.Parse(evaluate[string](t, p, `document.getElementById("csv").href`))
+	require.NoError(t, err)
+	_, csv := get(t, http.DefaultClient, link.String())
+	assert.Contains(t, csv, strings.ReplaceAll(name, `"`, `""`))
+	response, err := http.Head(dashboard.URL())
+	require.NoError(t, err)
+	assert.Contains(t, response.Header.Get("Content-Security-Policy"), "default-src 'none'; script-src 'self'; style-src 'self'")
+}
+
+func TestNoScreenIsEmptyWithoutAReason(t *testing.T) {
+	t.Parallel()
+	idle := serveStream(t, testkit.NewSource())
+	p := open(t, "about:blank")
+	for _, c := range []struct {
+		args                   []string
+		query, selector, words string
+	}{
+		{nil, "", "#notice", "Start the dashboard with a target"},
+		{[]string{"--turbine", freeAddress()}, "", "#notice", "connection refused"},
+		{[]string{"--turbine", start(t, "turbine").URL()}, "", "#notice", "No target is listed by turbine"},
+		{[]string{serve(t, http.NotFoundHandler()).URL}, "", "#notice", "/actuator/hystrix.stream"},
+		{[]string{idle}, "", "#notice", "no command has run yet"},
+		{[]string{idle}, "?cluster=north", "#notice", "There is no cluster named “north”"},
+		{[]string{idle}, "?view=timeline", "#no-transitions", "No circuit opened or closed"},
+		{[]string{idle}, "?view=targets&host=zzz", "#no-targets", "No instance matches"},
+		{[]string{idle}, "?command=Gone", "#command-gone, #no-history", "is below. Nothing was recorded"},
+		{[]string{idle, "--data", testkit.File(t, "file", "") + "/data"}, "", "#history-problem", "History is not being saved"},
+	} {
+		p.do(chromedp.Navigate(start(t, "dashboard", c.args...).URL() + "/" + c.query))
+		p.says(c.selector, c.words)
+	}
+}
+
+func TestEveryPagePassesAxeInLightAndDark(t *testing.T) {
+	t.Parallel()
+	axe, err := os.ReadFile(npmFile(t, "axe-core/axe.min.js"))
+	require.NoError(t, err)
+	reg := breaker.NewRegistry()
+	reg.Command("Get", breaker.ForceOpen(true))
+	failing := serveStream(t, source("Get", ms, m.Counts{m.Success: 9, m.Failure: 90}))
+	kinds := testkit.NewSource(m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}}, m.Series{Key: m.Key{Kind: m.Collapser, Name: "Batch"}})
+	dashboard := start(t, "dashboard", serveStream(t, reg), failing, serveStream(t, kinds), freeAddress())
+	p := open(t, "about:blank")
+	for query, ready := range map[string][2]string{
+		"": {"#collapsers", "Batch"}, "?layout=table": {"#rows", "open"}, "?command=Get": {"#stood-out", "call"},
+		"?view=timeline": {"#transitions", "opened"}, "?view=targets": {"#instances", "refused"},
+	} {
+		p.do(chromedp.Navigate(dashboard.URL() + "/" + query))
+		p.says(ready[0], ready[1])
+		evaluate[bool](t, p, string(axe)+";true")
+		for _, scheme := range []string{"light", "dark"} {
+			assert.Empty(t, evaluate[[]string](t, p, `document.documentElement.style.colorScheme = "`+scheme+`";
+				axe.run({preload: false}).then(r => r.violations.filter(v => ["serious", "critical"].includes(v.impact)).map(v => v.id + " " + v.nodes[0].html))`), query+" "+scheme)
+		}
+		assert.Empty(t, evaluate[[]string](t, p, `performance.getEntriesByType("resource").map(e => e.name).filter(name => !name.startsWith(location.origin))`))
+	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/fusebox/fusebox/internal/api"
 	"github.com/fusebox/fusebox/internal/launch"
 	"github.com/fusebox/fusebox/internal/testkit"
+	m "github.com/fusebox/fusebox/metrics"
 )
 
 var programs = []string{"turbine", "dashboard"}
@@ -30,6 +31,7 @@ func runToEnd(t *testing.T, name string, args ...string) (output string, status 
 }
 
 func TestHelpAndVersion(t *testing.T) {
+	t.Parallel()
 	for _, name := range programs {
 		for flag, want := range map[string]string{"--help": `(?s)^Usage: ` + name + `.*--listen`, "--version": `^` + name + ` \S+ go1\.\S+\n$`} {
 			output, status := runToEnd(t, name, flag)
@@ -40,13 +42,16 @@ func TestHelpAndVersion(t *testing.T) {
 }
 
 func TestMistakeGivesOneLineThatSaysWhatToChange(t *testing.T) {
+	t.Parallel()
 	taken := serve(t, http.NotFoundHandler()).Listener.Addr().String()
 	for _, name := range programs {
 		for want, args := range map[string][]string{
-			"add a port, as in localhost:8080":  {"localhost"},
-			"choose another port with --listen": {"--listen", taken},
-			"write HOST:PORT":                   {"--listen", "8080"},
-			`did you mean "--listen"`:           {"--lisen", taken},
+			"add a port, as in localhost:8080":                         {"localhost"},
+			"choose another port with --listen":                        {"--listen", taken},
+			"write HOST:PORT":                                          {"--listen", "8080"},
+			"add --users-file FILE or --token-file FILE, or --no-auth": {"--listen", "0.0.0.0:0"},
+			"missing.yml: no such file":                                {"--config", "missing.yml"},
+			`did you mean "--listen"`:                                  {"--lisen", taken},
 		} {
 			output, status := runToEnd(t, name, args...)
 			assert.Equal(t, 1, status)
@@ -57,6 +62,7 @@ func TestMistakeGivesOneLineThatSaysWhatToChange(t *testing.T) {
 }
 
 func TestSIGTERMEndsStreamsCleanly(t *testing.T) {
+	t.Parallel()
 	for _, name := range programs {
 		server := start(t, name, serveStream(t, testkit.NewSource()))
 		response, err := http.Get(server.URL() + "/turbine.stream")
@@ -67,6 +73,7 @@ func TestSIGTERMEndsStreamsCleanly(t *testing.T) {
 }
 
 func TestDemoShowsAFailureAndStopsEverythingOnCtrlC(t *testing.T) {
+	t.Parallel()
 	var output testkit.Output
 	demo, err := launch.Start(t.Context(), bin("demo"), launch.AnyPort, &output)
 	require.NoError(t, err, output.String())
@@ -89,11 +96,27 @@ func TestDemoShowsAFailureAndStopsEverythingOnCtrlC(t *testing.T) {
 	}
 }
 
-func TestReadmesProgramIsTheQuickstartExample(t *testing.T) {
-	readme, err := os.ReadFile(testkit.Root("README.md"))
-	require.NoError(t, err)
-	example, err := os.ReadFile(testkit.Root("examples/quickstart/main.go"))
-	require.NoError(t, err)
-	_, program, _ := strings.Cut(string(example), "\n")
-	assert.Contains(t, string(readme), "```go\n"+program+"```\n")
+func TestCheckPrintsATableAndFailsOnAFailure(t *testing.T) {
+	t.Parallel()
+	good := serveStream(t, source("Get", ms, m.Counts{}))
+	output, status := runToEnd(t, "turbine", "check", good)
+	assert.Zero(t, status)
+	assert.Regexp(t, `ok +target +default=`+good+` +commands, pools and collapsers: 1`, output)
+
+	output, status = runToEnd(t, "turbine", "check", good, "--targets", testkit.File(t, "targets", freeAddress()))
+	assert.Equal(t, 1, status)
+	assert.Regexp(t, `(?s)ok +provider +file .*FAILED +target .*connection refused.*1 of 4 checks failed`, output)
+}
+
+func TestPromtoolAcceptsTheMetricsAndTheAlertRules(t *testing.T) {
+	t.Parallel()
+	promtool, turbine := testkit.Program(t, "promtool"), start(t, "turbine", serveStream(t, source("Get", ms, m.Counts{m.Success: 1})))
+	awaitCalls(t, turbine, "default", 1)
+	_, metrics := get(t, http.DefaultClient, turbine.URL()+"/metrics")
+	for _, args := range [][]string{{"check", "metrics"}, {"check", "rules", testkit.Root("deploy/alerts.yml")}} {
+		check := exec.CommandContext(t.Context(), promtool, args...)
+		check.Stdin = strings.NewReader(metrics)
+		output, err := check.CombinedOutput()
+		assert.NoError(t, err, string(output))
+	}
 }

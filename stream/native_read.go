@@ -96,7 +96,7 @@ func (r *nativeReader) read(data []byte, arrived time.Time, into *metrics.Snapsh
 		return r.skip()
 	})
 	if err != nil {
-		return err
+		return cmp.Or(r.limits.checkNesting(data), err)
 	}
 	if version == 0 {
 		return errors.New("a native event without a version")

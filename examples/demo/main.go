@@ -35,6 +35,11 @@ func run(ctx context.Context, listen string) error {
 	if err != nil {
 		return err
 	}
+	data, err := os.MkdirTemp("", "fusebox-demo")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(data) }()
 	backend := httptest.NewServer(newBackend())
 	defer backend.Close()
 
@@ -70,7 +75,7 @@ func run(ctx context.Context, listen string) error {
 	if err != nil {
 		return err
 	}
-	dashboard, err := start("dashboard", listen, "--turbine", "http://"+turbine)
+	dashboard, err := start("dashboard", listen, "--data", data, "--turbine", "http://"+turbine)
 	if err != nil {
 		return fmt.Errorf("%w; for another port: make demo LISTEN=127.0.0.1:7980", err)
 	}

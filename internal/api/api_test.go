@@ -1,19 +1,27 @@
 package api_test
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/labstack/echo/v4"
+	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/fusebox/fusebox/aggregate"
 	"github.com/fusebox/fusebox/discovery"
 	"github.com/fusebox/fusebox/internal/api"
+	"github.com/fusebox/fusebox/internal/history"
 	"github.com/fusebox/fusebox/internal/testkit"
 	m "github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
@@ -25,6 +33,7 @@ type turbine struct {
 	*testing.T
 	network testkit.Network
 	fleet   *aggregate.Aggregator
+	server  *api.Server
 	routes  http.Handler
 }
 
@@ -32,10 +41,12 @@ func withTurbine(t *testing.T, targets []string, test func(*turbine)) {
 	synctest.Test(t, func(t *testing.T) {
 		tb := &turbine{T: t}
 		tb.network.Serve(t, "a:1", stream.Handler(testkit.NewSource(
-			testkit.Command("Get", 10*time.Millisecond, m.Counts{m.Success: 9900}), testkit.Command("Idle", 0, m.Counts{}))))
+			testkit.Command("Get", 10*time.Millisecond, m.Counts{m.Success: 9900}), testkit.Command("=Idle", 0, m.Counts{}),
+			m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}, Counts: m.Counts{m.Hosts: 1, m.Active: 2, m.MaxWorkers: 10, m.Executed: 50}},
+			m.Series{Key: m.Key{Kind: m.Collapser, Name: "Ratings"}, Counts: m.Counts{m.Hosts: 1, m.Batched: 30, m.Batches: 4}})))
 		tb.network.Serve(t, "b:1", stream.Handler(testkit.NewSource(
 			testkit.Command("Get", time.Second, m.Counts{m.Failure: 100, m.OpenHosts: 1}))))
-		tb.fleet = aggregate.New(tb.network.Client(), new(testkit.Output).Logger())
+		tb.fleet = aggregate.New(aggregate.Options{Client: tb.network.Client()})
 		defer tb.fleet.Close()
 		var parsed []discovery.Target
 		for _, text := range targets {
@@ -44,7 +55,11 @@ func withTurbine(t *testing.T, targets []string, test func(*turbine)) {
 			parsed = append(parsed, target)
 		}
 		tb.fleet.Update("command line", parsed, nil)
-		tb.routes = api.New(tb.fleet)
+		recorded, err := history.Open(history.Config{Dir: t.TempDir(), Retention: time.Hour, MaxBytes: 1e9, Commands: 10}, new(testkit.Output).Logger())
+		require.NoError(t, err)
+		defer recorded.Close()
+		tb.server = &api.Server{Aggregator: tb.fleet, Interval: stream.DefaultInterval, History: recorded, MaxRange: 48 * time.Hour, MaxPushBytes: 10_000}
+		tb.routes = tb.server.Router()
 		synctest.Wait()
 		test(tb)
 	})
@@ -58,13 +73,107 @@ func (tb *turbine) get(path string, wantStatus int) string {
 	return recorder.Body.String()
 }
 
-func TestRepliesMatchTheirGoldenFiles(t *testing.T) {
+func TestRepliesMatchTheOpenAPIFileAndTheirGoldenFiles(t *testing.T) {
 	withTurbine(t, []string{"a:1", "b:1", "gone:1"}, func(tb *turbine) {
-		for file, path := range map[string]string{
-			"clusters": "/api/v1/clusters?", "commands": "/api/v1/clusters/default/commands?", "instances": "/api/v1/clusters/default/instances?",
-		} {
-			testkit.Golden(tb, "api/"+file+".json", tb.get(path+"&pretty", http.StatusOK))
+		for range 2 {
+			time.Sleep(time.Second)
+			tb.server.History.Record(time.Now(), tb.fleet.Rollups())
 		}
+		time.Sleep(100 * time.Millisecond)
+		var spec struct {
+			Paths      map[string]any
+			Components any
+		}
+		require.NoError(tb, yaml.Unmarshal([]byte(testkit.Read(tb, "docs/openapi.yml")), &spec))
+		for _, route := range tb.routes.(*echo.Echo).Routes() {
+			assert.Contains(tb, spec.Paths, strings.ReplaceAll(route.Path, ":cluster", "{cluster}"))
+		}
+		tb.server.History.Record(time.Now().Add(time.Second), map[string]*m.Snapshot{"default": {Transitions: []m.Transition{{Command: "Get", At: time.Now()}}}})
+
+		for path, item := range spec.Paths {
+			schema := dig(item, "get", "responses", "200", "content", "application/json", "schema")
+			if schema == nil {
+				continue
+			}
+			compiler := jsonschema.NewCompiler()
+			require.NoError(tb, compiler.AddResource("reply.json", map[string]any{"allOf": []any{schema}, "components": spec.Components}))
+			reply := tb.get(strings.ReplaceAll(path, "{cluster}", "default")+"?pretty&name=Get&command=Get", http.StatusOK)
+			decoded, err := jsonschema.UnmarshalJSON(strings.NewReader(reply))
+			require.NoError(tb, err)
+			assert.NoError(tb, compiler.MustCompile("reply.json").Validate(decoded), path)
+			if strings.HasPrefix(path, "/api/") {
+				testkit.Golden(tb, "api/"+filepath.Base(path)+".json", reply)
+			}
+		}
+	})
+}
+
+func dig(value any, keys ...string) any {
+	for _, key := range keys {
+		object, _ := value.(map[string]any)
+		value = object[key]
+	}
+	return value
+}
+
+func TestBadQuerySaysWhatWasExpected(t *testing.T) {
+	withTurbine(t, []string{"a:1"}, func(tb *turbine) {
+		for query, want := range map[string]string{
+			"command": "name the command", "instances?limit=0": "above 0", "history": "name the command",
+			"history?command=Get&from=yesterday": "expected a time", "history?command=Get&from=1h&to=2h": "from is after to",
+			"transitions?from=49h": "limits.historyRange is 48h",
+		} {
+			assert.Contains(tb, tb.get("/api/v1/clusters/default/"+query, http.StatusBadRequest), want)
+		}
+		assert.Contains(tb, tb.get("/api/v1/clusters/default/command?name=Put", http.StatusNotFound), "Put")
+	})
+}
+
+func TestNamesStayTextInCSV(t *testing.T) {
+	withTurbine(t, []string{"a:1"}, func(tb *turbine) {
+		tb.server.History.Record(time.Now(), tb.fleet.Rollups())
+		assert.Contains(tb, tb.get("/api/v1/clusters/default/history.csv?command=%3DIdle", http.StatusOK), "\n2000-01-01T00:00:00Z,default,'=Idle,1,0,0,0,0,0,,,,,,true,1,")
+	})
+}
+
+func TestMetricsHaveTheRollupsAndTheProgramsHealth(t *testing.T) {
+	withTurbine(t, []string{"a:1", "b:1", "gone:1"}, func(tb *turbine) {
+		assert.Subset(tb, strings.Split(tb.get("/metrics", http.StatusOK), "\n"), []string{
+			`fusebox_cluster_command_error_ratio{cluster="default",command="Get"} 0.01`,
+			`fusebox_cluster_command_open_hosts{cluster="default",command="Get"} 1`,
+			`fusebox_instances{cluster="default",state="down"} 1`, `fusebox_events_read_total 2`, `fusebox_events_dropped_total 0`,
+		})
+		for _, name := range regexp.MustCompile(`fusebox_\w+`).FindAllString(testkit.Read(tb, "deploy/alerts.yml"), -1) {
+			assert.Contains(tb, tb.get("/metrics", http.StatusOK), "# TYPE "+name+" ")
+		}
+	})
+}
+
+func TestDelaySetsAClientsInterval(t *testing.T) {
+	withTurbine(t, []string{"a:1"}, func(tb *turbine) {
+		for delay, frames := range map[string]int{"2000": 3, "1": 41, "soon": 9} {
+			ctx, cancel := context.WithTimeout(tb.Context(), 4050*time.Millisecond)
+			recorder := httptest.NewRecorder()
+			tb.routes.ServeHTTP(recorder, httptest.NewRequestWithContext(ctx, http.MethodGet, "/turbine.stream?delay="+delay, nil))
+			cancel()
+			assert.Equal(tb, frames, strings.Count(recorder.Body.String(), "ping:"), delay)
+		}
+	})
+}
+
+func TestPushIsOffUntilEnabledAndThenLimited(t *testing.T) {
+	withTurbine(t, nil, func(tb *turbine) {
+		tb.network.Serve(tb, "turbine:80", tb.routes)
+		push := func(name string) error {
+			source := testkit.NewSource(testkit.Command(name, 0, m.Counts{m.Success: 3}))
+			return stream.Push(source, "http://turbine", stream.WithClient(tb.network.Client()), stream.InCluster("jobs"), stream.AsInstance("job-1"))()
+		}
+		require.ErrorContains(tb, push("Get"), "--accept-push")
+		tb.server.Push = func(_ context.Context, p stream.Pushed) error { return tb.fleet.Push(p) }
+		require.NoError(tb, push("Get"))
+		assert.Contains(tb, tb.get("/api/v1/clusters/jobs/command?name=Get", http.StatusOK), `"id":"push:job-1"`)
+		require.ErrorContains(tb, push(strings.Repeat("x", 3000)), "limits.nameBytes")
+		require.ErrorContains(tb, push(strings.Repeat("x", 6000)), "413")
 	})
 }
 

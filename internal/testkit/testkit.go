@@ -36,12 +36,18 @@ func Root(elements ...string) string {
 	return filepath.Join(append([]string{here, "..", "..", ".."}, elements...)...)
 }
 
+// Read returns a file of the checkout.
+func Read(t testing.TB, name string) string {
+	t.Helper()
+	content, err := os.ReadFile(Root(name))
+	require.NoError(t, err)
+	return string(content)
+}
+
 // Testdata returns a file under testdata.
 func Testdata(t testing.TB, name string) []byte {
 	t.Helper()
-	content, err := os.ReadFile(Root("testdata", name))
-	require.NoError(t, err)
-	return content
+	return []byte(Read(t, "testdata/"+name))
 }
 
 // File writes a file in a temporary folder, and returns its path.
@@ -78,8 +84,11 @@ func Golden(t testing.TB, name, text string) {
 func Program(t testing.TB, names ...string) string {
 	t.Helper()
 	for _, name := range names {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
+		// .ci/run puts there what Debian does not have.
+		for _, candidate := range []string{name, Root(".tools", "bin", name), "/usr/sbin/" + name} {
+			if path, err := exec.LookPath(candidate); err == nil {
+				return path
+			}
 		}
 	}
 	Missing(t, names[0]+" is not on the PATH")

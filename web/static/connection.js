@@ -15,7 +15,7 @@ const SILENCE_MS = 4_000;
  */
 
 /**
- * @param {string | null} wanted the cluster, or null for the default or else the first
+ * @param {string} wanted the cluster, or empty for the default or else the first
  * @param {Listener} listener
  */
 export async function stayConnected(wanted, listener) {
@@ -23,10 +23,11 @@ export async function stayConnected(wanted, listener) {
     // A browser does not say why a WebSocket was refused, so the clusters are asked for first.
     const fleet = await fetchFleet();
     const names = fleet?.clusters.map((cluster) => cluster.name) ?? [];
-    const cluster = wanted ?? (names.includes("default") ? "default" : names[0]);
-    if (fleet && !names.includes(cluster)) {
+    const cluster = names.find((name) => name === wanted) ?? names.find((name) => name.toLowerCase() === (wanted || "default").toLowerCase()) ?? (wanted ? "" : names[0]);
+    if (fleet && !cluster) {
       listener.onNoCluster(fleet);
     } else {
+      wanted = cluster || wanted;
       if (fleet && (await follow(cluster, listener))) retryMs = FIRST_RETRY_MS;
       listener.onCutOff();
     }
@@ -37,7 +38,7 @@ export async function stayConnected(wanted, listener) {
 /** @returns {Promise<Fleet | null>} */
 async function fetchFleet() {
   try {
-    const response = await fetch("api/v1/clusters", { signal: AbortSignal.timeout(SILENCE_MS) });
+    const response = await fetch(new URL("api/v1/clusters", location.origin + location.pathname), { signal: AbortSignal.timeout(SILENCE_MS) });
     return response.ok ? await response.json() : null;
   } catch {
     return null;
@@ -51,7 +52,7 @@ async function fetchFleet() {
  * @returns {Promise<boolean>}
  */
 function follow(cluster, listener) {
-  const url = new URL(`ws?${new URLSearchParams({ cluster })}`, document.baseURI);
+  const url = new URL(`ws?${new URLSearchParams({ cluster })}`, location.origin + location.pathname);
   url.protocol = url.protocol.replace("http", "ws");
   const socket = new WebSocket(url);
   return new Promise((resolve) => {

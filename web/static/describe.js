@@ -2,9 +2,14 @@
 
 import * as format from "./format.js";
 
-/** @import { Command, Fleet, State } from "./types.js" */
+/** @import { Cluster, Command, Fleet, Instances, Level, Setting } from "./types.js" */
 
-/** @typedef {"open" | "partly-open" | "closed"} Level */
+const FAILING_PERCENT = 10;
+
+/** @param {{errorPercent: number}} command */
+export function isFailing({ errorPercent }) {
+  return errorPercent >= FAILING_PERCENT;
+}
 
 /**
  * @param {Command} command
@@ -12,27 +17,41 @@ import * as format from "./format.js";
  */
 export function circuit({ hosts, openHosts, halfOpenHosts, forcedOpen, forcedClosed }) {
   if (openHosts === 0) {
-    return { level: "closed", text: forcedClosed ? "closed (forced)" : "closed" };
+    return { level: "good", text: forcedClosed ? "closed (forced)" : "closed" };
   }
   const state = halfOpenHosts === openHosts ? "half-open" : "open";
   const where = hosts === 1 ? "" : ` on ${format.count(openHosts)} of ${format.count(hosts)} hosts`;
-  return { level: openHosts < hosts ? "partly-open" : "open", text: state + where + (forcedOpen ? " (forced)" : "") };
+  return { level: openHosts < hosts ? "warn" : "bad", text: state + where + (forcedOpen ? " (forced)" : "") };
 }
 
 /**
- * Open circuits come first. The order rests on nothing that changes from second to second.
- * @param {Command[]} commands sorted by name
+ * @param {Cluster} cluster
+ * @returns {{level: Level, text: string}}
  */
-export function inDisplayOrder(commands) {
-  const rank = (/** @type {Command} */ c) => (c.openHosts === 0 ? 2 : c.openHosts < c.hosts ? 1 : 0);
-  return commands.toSorted((a, b) => rank(a) - rank(b));
+export function health({ hosts, missingHosts, partial, openCommands, calls, errors }) {
+  const errorPercent = (100 * errors) / Math.max(1, calls);
+  if (openCommands > 0) return { level: "bad", text: `${format.count(openCommands)} open` };
+  if (hosts === 0) return { level: "warn", text: "no hosts" };
+  if (isFailing({ errorPercent })) return { level: "warn", text: `${format.percent(errorPercent)} errors` };
+  if (partial) return { level: "warn", text: "partial" };
+  return missingHosts > 0 ? { level: "warn", text: `${format.count(missingHosts)} missing` } : { level: "good", text: "ok" };
 }
 
-/** @param {State} state */
-export function summary({ commands, hosts, missingHosts }) {
-  const open = commands.filter((command) => command.openHosts > 0).length;
-  const reporting = missingHosts ? `${format.count(hosts)} of ${format.plural(hosts + missingHosts, "host")}` : format.plural(hosts, "host");
-  return `${format.plural(commands.length, "command")}, ${open || "none"} open · ${reporting} reporting`;
+/** @param {{worstHost: string, slowestHost: string}} command */
+export function blame({ worstHost, slowestHost }) {
+  if (worstHost) return `Most errors on ${format.host(worstHost)}`;
+  return slowestHost ? `Slowest on ${format.host(slowestHost)}` : "";
+}
+
+/** @param {Setting} setting */
+export function setting({ name, min, max }) {
+  const words = name.replace(/Ms$/, "").replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
+  const value = (/** @type {number} */ n) => {
+    if (/Enabled$|^force|^inline|^interrupt/.test(name)) return n ? "yes" : "no";
+    if (n === 0 && ["timeoutMs", "callsPerMinute"].includes(name)) return "none";
+    return name.endsWith("Ms") ? format.latency(n) : format.count(n) + (name === "errorThreshold" ? "%" : "");
+  };
+  return { label: words[0].toUpperCase() + words.slice(1), value: min === max ? value(min) : `${value(min)} to ${value(max)}`, differs: min !== max };
 }
 
 /**
@@ -42,27 +61,34 @@ export function summary({ commands, hosts, missingHosts }) {
  * @property {{where: string, what: string}[]} problems
  */
 
-/** @param {Fleet} fleet */
+/** @param {Pick<Fleet, "providers">} fleet */
 function providerProblems({ providers }) {
   return providers.filter((p) => p.error).map((p) => ({ where: p.name, what: p.error }));
 }
 
 /**
  * Says why a cluster's cards are missing or incomplete.
- * @param {State} state
+ * @param {Cluster} cluster
+ * @param {Fleet} fleet
+ * @param {Instances | null} worst the first few instances, if they have been fetched
  * @returns {Notice | null}
  */
-export function clusterNotice(state) {
-  const problems = [...state.problems.map((p) => ({ where: p.id, what: p.error || p.state })), ...providerProblems(state)];
-  const advice = problems.length ? "" : "The turbine's instances route gives the reason for each.";
-  if (state.hosts === 0) {
-    return { title: "No host is reporting", advice, problems };
+export function clusterNotice({ hosts, missingHosts, partial, commands }, fleet, worst) {
+  const instances = (worst?.instances ?? []).filter((i) => i.state !== "up" || (commands === 0 && i.error));
+  const problems = [...instances.map((i) => ({ where: i.id, what: i.error || i.state })), ...providerProblems(worst ?? fleet)];
+  const advice = missingHosts > instances.length ? "The Targets page has the reason for each." : "";
+  if (partial) {
+    const title = `This view is partial${missingHosts ? `: it leaves out ${format.plural(missingHosts, "host")}` : ""}`;
+    return { title, advice: fleet.gap || "A turbine's part of the fleet is missing.", problems };
   }
-  if (state.missingHosts > 0) {
-    return { title: `These figures leave out ${format.plural(state.missingHosts, "host")}`, advice, problems };
+  if (hosts === 0) {
+    return { title: "No host is reporting", advice: missingHosts ? advice : "No provider lists an instance of this cluster. Try turbine check.", problems };
   }
-  if (state.commands.length === 0) {
-    return { title: "Connected, with no commands yet", advice: "A Hystrix service reports a command only once it has run.", problems };
+  if (missingHosts > 0) {
+    return { title: `These figures leave out ${format.plural(missingHosts, "host")}`, advice, problems };
+  }
+  if (commands === 0) {
+    return { title: "Connected, with no commands yet", advice: "A Hystrix service reports a command only once it has run, so send it a request.", problems };
   }
   return problems.length ? { title: "The list of targets may be out of date", advice: "", problems } : null;
 }
@@ -70,7 +96,7 @@ export function clusterNotice(state) {
 /**
  * Says why there is no cluster to show.
  * @param {Fleet} fleet
- * @param {string | null} wanted
+ * @param {string} wanted
  * @returns {Notice}
  */
 export function fleetNotice(fleet, wanted) {
@@ -82,7 +108,7 @@ export function fleetNotice(fleet, wanted) {
     return { title: "Cannot list the clusters", advice: "The dashboard keeps trying.", problems };
   }
   const advice = fleet.providers.length
-    ? "The turbine has no targets. Start it with some, such as localhost:8080."
+    ? `No target is listed by ${fleet.providers.map((p) => p.name).join(" or ")}. Add one there, such as localhost:8080.`
     : "Start the dashboard with a target such as localhost:8080, or with --turbine URL.";
   return { title: "Nothing to watch yet", advice, problems };
 }

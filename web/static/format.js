@@ -49,3 +49,23 @@ export function duration(ms) {
 export function plural(n, noun) {
   return `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 }
+
+/**
+ * Leaves out the parts of an instance's id that nearly all have in common.
+ * @param {string} id
+ */
+export function host(id) {
+  return id.replace(/^https?:\/\//, "").replace(/(\/actuator)?\/hystrix\.stream$/, "");
+}
+
+const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
+const calendar = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+
+/**
+ * Local time, with the date unless it is today's.
+ * @param {string | number} when
+ */
+export function time(when) {
+  const date = new Date(when);
+  return (date.toDateString() === new Date().toDateString() ? "" : `${calendar.format(date)}, `) + clock.format(date);
+}

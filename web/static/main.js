@@ -1,66 +1,99 @@
-// Wires the connection to the parts of the page.
+// Wires the connection and the URL to the pages.
 
+import { commandPage } from "./command.js";
 import { stayConnected } from "./connection.js";
-import { clusterNotice, fleetNotice, summary } from "./describe.js";
-import { byId, create, setList, setText } from "./dom.js";
-import { Grid } from "./grid.js";
+import { clusterNotice, fleetNotice } from "./describe.js";
+import { byId } from "./dom.js";
+import { showFleet, showLink, showNotice, showTabs } from "./frame.js";
+import { overview, remember } from "./overview.js";
+import { clusterURL, poll } from "./poll.js";
+import { currentView, followLink, param, urlWith } from "./route.js";
+import { targets } from "./targets.js";
+import { timeline } from "./timeline.js";
 
-/** @import { Notice } from "./describe.js" */
-/** @import { Fleet } from "./types.js" */
+/** @import { Answer } from "./poll.js" */
+/** @import { Instances, State, View } from "./types.js" */
 
-const wanted = new URLSearchParams(location.search).get("cluster") || null;
-const grid = new Grid(byId("cards"));
+/** @type {Record<string, View>} */
+const views = { overview, command: commandPage, timeline, targets };
+/** @type {State | null} */
+let state = null;
 /** @type {Date | null} */
 let lastUpdate = null;
+/** @type {Instances | null} */
+let worstInstances = null;
+let leaving = new AbortController();
+/** @type {AbortController | null} */
+let askingWhy = null;
+
+function enterView() {
+  leaving.abort();
+  leaving = new AbortController();
+  const current = state ? currentView() : "";
+  for (const name of Object.keys(views)) {
+    if (name === current && byId(name).hidden) scrollTo(0, 0);
+    byId(name).hidden = name !== current;
+  }
+  showTabs();
+  views[current]?.enter(leaving.signal);
+  draw();
+}
+
+function draw() {
+  if (!state) return;
+  const { cluster: name } = state;
+  showFleet(state, name);
+  const cluster = state.clusters.find((c) => c.name === name);
+  const notice = cluster ? clusterNotice(cluster, state, worstInstances) : null;
+  showNotice(notice);
+  askWhy(notice !== null);
+  document.title = [cluster?.openCommands && `${cluster.openCommands} open`, param("command"), name, "Fusebox"].filter(Boolean).join(" · ");
+  views[currentView()].show?.(state);
+}
 
 /**
- * @param {Fleet} fleet
- * @param {string | null} current
+ * Fetches the instances that are in trouble, for as long as there is a notice to put them in.
+ * @param {boolean} needed
  */
-function showClusters(fleet, current) {
-  const items = fleet.clusters.map(({ name }) => ({ name, isCurrent: name === current }));
-  setList(byId("clusters"), items, ({ name, isCurrent }) => {
-    const link = create("a", name);
-    link.href = `?${new URLSearchParams({ cluster: name })}`;
-    link.ariaCurrent = isCurrent ? "page" : null;
-    return link;
-  });
+function askWhy(needed) {
+  if (needed && !askingWhy) {
+    askingWhy = new AbortController();
+    poll(clusterURL("instances", { limit: "3" }), 2000, askingWhy.signal, (/** @type {Answer<Instances>} */ { reply }) => {
+      worstInstances = reply ?? null;
+    });
+  } else if (!needed) {
+    askingWhy?.abort();
+    askingWhy = worstInstances = null;
+  }
 }
 
-/** @param {Notice | null} notice */
-function showNotice(notice) {
-  byId("notice").hidden = !notice;
-  setText(byId("notice-title"), notice?.title ?? "");
-  setText(byId("notice-advice"), notice?.advice ?? "");
-  setList(byId("notice-problems"), notice?.problems ?? [], ({ where, what }) => create("li", create("code", where), ` ${what}`));
-}
+addEventListener("popstate", enterView);
+addEventListener("click", followLink);
+addEventListener("keydown", (event) => {
+  const search = /** @type {HTMLElement | null} */ (byId(currentView()).querySelector("[type=search]"));
+  if (event.key !== "/" || !search || event.target === search) return;
+  event.preventDefault();
+  search.focus();
+});
+showTabs();
 
-/** @param {boolean} live */
-function showLink(live) {
-  document.body.dataset.link = live ? "live" : "cut-off";
-  setText(byId("link"), live ? "Live" : "Reconnecting");
-  byId("cut-off").hidden = live;
-  const age = lastUpdate ? ` The figures below are from ${lastUpdate.toLocaleTimeString()}.` : "";
-  setText(byId("cut-off"), live ? "" : `Cut off from the dashboard server, and reconnecting.${age}`);
-}
-
-stayConnected(wanted, {
-  onState(state) {
-    lastUpdate = new Date();
-    showLink(true);
-    showClusters(state, state.cluster);
-    showNotice(clusterNotice(state));
-    setText(byId("summary"), summary(state));
-    document.title = `${state.cluster} · Fusebox`;
-    grid.update(state.commands, Date.parse(state.time));
+stayConnected(param("cluster"), {
+  onState(next) {
+    const isFirst = !state;
+    [state, lastUpdate] = [next, new Date()];
+    showLink(true, lastUpdate);
+    remember(next);
+    if (!isFirst) return draw();
+    history.replaceState(null, "", urlWith({ cluster: next.cluster }));
+    enterView();
   },
   onNoCluster(fleet) {
-    lastUpdate = null;
-    showLink(true);
-    showClusters(fleet, null);
-    showNotice(fleetNotice(fleet, wanted));
-    setText(byId("summary"), "");
-    grid.update([], 0);
+    state = lastUpdate = null;
+    askWhy(false);
+    enterView();
+    showLink(true, null);
+    showFleet(fleet, "");
+    showNotice(fleetNotice(fleet, param("cluster")));
   },
-  onCutOff: () => showLink(false),
+  onCutOff: () => showLink(false, lastUpdate),
 });

@@ -51,3 +51,31 @@ export class Trend {
     return runs;
   }
 }
+
+/** The trends of one kind of series, which go on growing while their cards are not shown. */
+export class Trends {
+  /** @type {Map<string, Trend>} */
+  #byName = new Map();
+
+  /**
+   * Forgets the series that are not among the items.
+   * @template {{name: string}} T
+   * @param {T[]} items
+   * @param {(item: T) => {calls: number, errors: number}} rates
+   * @param {number} time
+   */
+  add(items, rates, time) {
+    const kept = new Map();
+    for (const item of items) {
+      const trend = this.of(item.name);
+      trend.add({ time, ...rates(item) });
+      kept.set(item.name, trend);
+    }
+    this.#byName = kept;
+  }
+
+  /** @param {string} name */
+  of(name) {
+    return this.#byName.get(name) ?? new Trend();
+  }
+}

@@ -30,24 +30,62 @@
  * @property {number} windowMs
  * @property {Record<Outcome, number>} outcomes
  * @property {Latency} latency
+ * @property {string} worstHost
+ * @property {string} slowestHost
  */
 
-/**
- * @typedef {object} Fleet
- * @property {{name: string}[]} clusters
- * @property {{name: string, error: string}[]} providers
- */
+/** @typedef {"good" | "warn" | "bad"} Level */
+
+/** @typedef {{name: string} & Record<"hosts" | "active" | "peakActive" | "maxActive" | "queued" | "rejected" | "executedPerSecond" | "windowMs", number>} Pool */
 
 /**
- * @typedef {object} ClusterState
- * @property {string} cluster
+ * @typedef {{name: string, meanBatchSize: number | null, maxBatchSize: number | null}
+ *   & Record<"hosts" | "requests" | "batches" | "cacheHits" | "requestsPerSecond", number>} Collapser
+ */
+
+/** @typedef {{name: string, partial: boolean} & Record<"hosts" | "missingHosts" | "commands" | "openCommands" | "calls" | "errors" | "callsPerSecond", number>} Cluster */
+
+/** @typedef {{name: string, targets: number, error: string}} Provider */
+
+/** @typedef {{clusters: Cluster[], providers: Provider[], gap: string, historyProblem: string}} Fleet */
+
+/** @typedef {Fleet & {cluster: string, time: string, commands: Command[], pools: Pool[], collapsers: Collapser[]}} State */
+
+/** @typedef {{id: string, state: "connecting" | "up" | "stale" | "down", error: string, lastEvent?: string, brokenEvents?: number, lastBroken?: string}} Instance */
+
+/** @typedef {{instances: Instance[], turbines: Instance[], providers: Provider[], states: Record<string, number>, partial: boolean}} Instances */
+
+/** @typedef {{name: string, min: number, max: number}} Setting */
+
+/** @typedef {{fromMs: number, toMs: number, calls: number}} Bin */
+
+/** @typedef {Command & {settings: Setting[], distribution: Bin[], instances: (Command & {id: string})[], partial: boolean}} CommandDetails */
+
+/**
+ * @typedef {object} Point
  * @property {string} time
- * @property {number} hosts
+ * @property {number} seconds
+ * @property {number} openSeconds
+ * @property {number} calls
+ * @property {number} errors
+ * @property {number} errorPercent
+ * @property {Record<"success" | "failure" | "timeout" | "rejected" | "shortCircuited", number>} perSecond
+ * @property {Latency} latency
  * @property {number} missingHosts
- * @property {{id: string, state: string, error: string}[]} problems
- * @property {Command[]} commands
+ * @property {boolean} partial
+ * @property {string} worstHost
+ * @property {string} slowestHost
  */
 
-/** @typedef {Fleet & ClusterState} State */
+/** @typedef {{from: string, to: string, stepSeconds: number, points: Point[]}} History */
+
+/** @typedef {{time: string, command: string, instance: string, open: boolean}} Transition */
+
+/** @typedef {{transitions: Transition[], more: boolean}} Transitions */
+
+/**
+ * A page. enter is called whenever the URL changes, with a signal that the next change aborts.
+ * @typedef {{enter: (signal: AbortSignal) => void, show?: (state: State) => void}} View
+ */
 
 export {};

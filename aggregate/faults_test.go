@@ -1,0 +1,304 @@
+package aggregate_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fusebox/fusebox/aggregate"
+	"github.com/fusebox/fusebox/breaker"
+	"github.com/fusebox/fusebox/internal/testkit"
+	"github.com/fusebox/fusebox/internal/wait"
+	m "github.com/fusebox/fusebox/metrics"
+	"github.com/fusebox/fusebox/stream"
+)
+
+func event(name string, successes int) string {
+	return fmt.Sprintf(`data: {"type":"HystrixCommand","name":%q,"rollingCountSuccess":%d}`+"\n\n", name, successes)
+}
+
+func send(out http.ResponseWriter, text string) bool {
+	out.Header().Set("Content-Type", "text/event-stream")
+	_, err := io.WriteString(out, text)
+	return err == nil && http.NewResponseController(out).Flush() == nil
+}
+
+func TestFiguresAreRightWithinTenSecondsOfAFaultsEnd(t *testing.T) {
+	for name, fault := range map[string]http.HandlerFunc{
+		"hangs before its headers": func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
+		"trickles": func(out http.ResponseWriter, r *http.Request) {
+			for send(out, event("Get", 7)); send(out, "d") && wait.For(r.Context(), 300*ms); {
+				continue
+			}
+		},
+		"resets mid-event": func(out http.ResponseWriter, _ *http.Request) {
+			send(out, event("Get", 7000)[:55])
+			panic(http.ErrAbortHandler)
+		},
+		"flaps": func(out http.ResponseWriter, _ *http.Request) { send(out, event("Get", 7)) },
+	} {
+		for _, lasts := range []time.Duration{3 * time.Second, 8 * time.Second, time.Minute} {
+			t.Run(fmt.Sprint(name, " for ", lasts), func(t *testing.T) {
+				inWorld(t, func(w *world) {
+					over, well := time.Now().Add(lasts), stream.Handler(healthy(10))
+					w.network.Serve(w, "a:1", http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+						if time.Now().Before(over) {
+							fault(out, r)
+						} else {
+							well.ServeHTTP(out, r)
+						}
+					}))
+					cluster := w.cluster("a:1")
+					for time.Since(over) < 10*time.Second {
+						time.Sleep(250 * ms)
+						rollup := cluster.Snapshot()
+						require.EqualValues(w, 1, rollup.Hosts+rollup.MissingHosts)
+						require.Contains(w, []int64{0, 7, 10}, calls(cluster))
+					}
+					assert.EqualValues(w, 10, calls(cluster))
+				})
+			})
+		}
+	}
+}
+
+func TestEachProblemHasAReasonInPlainWords(t *testing.T) {
+	reply := func(status int, contentType, body string) http.HandlerFunc {
+		return func(out http.ResponseWriter, _ *http.Request) {
+			out.Header().Set("Content-Type", contentType)
+			out.WriteHeader(status)
+			_, _ = io.WriteString(out, body)
+		}
+	}
+	for want, handler := range map[string]http.Handler{
+		"401 Unauthorized; give its credentials":                   reply(401, "text/plain", "bad token hunter2"),
+		"/actuator/hystrix.stream":                                 reply(404, "text/plain", ""),
+		"503 Service Unavailable: MaxConcurrentConnections: 5 ...": reply(503, "text/html", "<h1>MaxConcurrentConnections: 5</h1> hunter2"),
+		"an HTML page":           reply(200, "text/html", "<html>"),
+		"without any event":      reply(200, "application/json", `{"status":"UP"}`),
+		"no command has run yet": stream.Handler(testkit.NewSource()),
+		"connection refused":     nil,
+	} {
+		inWorld(t, func(w *world) {
+			if handler != nil {
+				w.network.Serve(w, "a:1", handler)
+			}
+			target := "http://user:hunter2@a:1/s?access_token=hunter2"
+			fleet := w.follow(target)
+			status := fleet.Cluster("default").Instances()[0]
+			assert.Contains(w, status.Problem, want)
+			assert.NotContains(w, status.ID+status.Problem+w.log.String(), "hunter2")
+
+			_, note, ok := fleet.Check(w.Context(), w.targets(target)[0])
+			assert.Equal(w, status.Problem, note)
+			assert.Equal(w, status.State == aggregate.Up, ok)
+		})
+	}
+}
+
+func TestSourcePastALimitIsRefusedAndStaysOut(t *testing.T) {
+	var names strings.Builder
+	for i := range 200 {
+		names.WriteString(event(fmt.Sprint("n", i), 1))
+	}
+	native := func(series string) string {
+		return "event: fusebox\n" + `data: {"version":1,"series":[` + series + "]}\n\n"
+	}
+	for _, c := range [][2]string{
+		{"eventBytes", "data: " + strings.Repeat("x", 200_000)},
+		{"nesting", "data: " + strings.Repeat("[", 40) + "\n"},
+		{"nesting", native(`{"new":` + strings.Repeat("[", 20_000))},
+		{"nameBytes", event(strings.Repeat("x", 3000), 1)},
+		{"seriesPerInstance", names.String()},
+		{"seriesPerInstance", native(strings.Repeat(`{"kind":"pool","name":"a"},`, 200) + "{}")},
+		{"series", strings.Join(strings.SplitAfter(names.String(), "\n\n")[:90], "")},
+		{"histogramBytes", native(`{"histogram":{"samples":"` + strings.Repeat("AQIB", 100) + `"}}`)},
+		{"eventsPerSecond", strings.Repeat(":\n", 2000)},
+	} {
+		t.Run(c[0], func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.limits = stream.DefaultLimits()
+				w.limits.EventBytes, w.limits.SeriesPerInstance, w.limits.HistogramBytes, w.limits.EventsPerSecond = 100_000, 100, 200, 1000
+				if c[0] == "series" {
+					w.limits.Series = 50
+				}
+				w.serve("a:1", healthy(10))
+				w.network.Serve(w, "bad:1", http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+					if send(out, event("Get", 1000)) && wait.For(r.Context(), 200*ms) && send(out, c[1]) {
+						<-r.Context().Done()
+					}
+				}))
+				cluster := w.cluster("a:1", "bad:1")
+				time.Sleep(time.Second)
+				for range 100 {
+					time.Sleep(100 * ms)
+					require.EqualValues(w, 10, calls(cluster))
+					require.Contains(w, cluster.Instances()[1].Problem, "limits."+c[0]+" is ")
+				}
+			})
+		})
+	}
+}
+
+func TestTurbinesThatLeadBackToThemselvesCountNothingTwice(t *testing.T) {
+	for size := 1; size <= 3; size++ {
+		inWorld(t, func(w *world) {
+			var ring []*aggregate.Cluster
+			for i := range size {
+				w.serve(fmt.Sprintf("service%d:1", i), healthy(10))
+				ring = append(ring, w.cluster(fmt.Sprintf("service%d:1", i), fmt.Sprintf("turbine%d:1", (i+1)%size)))
+				w.serve(fmt.Sprintf("turbine%d:1", i), ring[i])
+			}
+			for step := range 100 {
+				time.Sleep(200 * ms)
+				for _, cluster := range ring {
+					require.LessOrEqual(w, calls(cluster), int64(10*size))
+					if step > 30 {
+						require.EqualValues(w, 10, calls(cluster))
+						require.Contains(w, cluster.Instances()[1].Problem, "lists itself")
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestOneTurbineUnderTwoAddressesCountsOnce(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.serve("service:1", healthy(10))
+		turbine := w.cluster("service:1")
+		first := w.serve("a:1", turbine)
+		w.serve("b:1", turbine)
+		top := w.cluster("a:1", "b:1")
+		assert.EqualValues(w, 10, calls(top))
+		require.NoError(w, first.Close())
+		synctest.Wait()
+		assert.EqualValues(w, 10, calls(top))
+		assert.Zero(w, top.Snapshot().MissingHosts)
+	})
+}
+
+func TestRollingRestartCountsNobodyTwiceAndLeaksNothing(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const hosts = 500
+		// With no room to spare, a series that a closed connection kept would get the next one refused.
+		w.limits = stream.DefaultLimits()
+		w.limits.Series = hosts
+		var open atomic.Int64
+		start := func(address string) *http.Server {
+			handler := stream.Handler(healthy(1), stream.Interval(5*time.Second))
+			return w.network.Serve(w, address, http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+				open.Add(1)
+				defer open.Add(-1)
+				handler.ServeHTTP(out, r)
+			}))
+		}
+		var addresses []string
+		var servers []*http.Server
+		for i := range hosts {
+			addresses = append(addresses, fmt.Sprintf("host%d:1", i))
+			servers = append(servers, start(addresses[i]))
+		}
+		cluster := w.cluster(addresses...)
+		for i, server := range servers {
+			require.NoError(w, server.Close())
+			if start(addresses[i]); i%10 == 0 {
+				time.Sleep(200 * ms)
+				require.LessOrEqual(w, calls(cluster), int64(hosts))
+				require.EqualValues(w, hosts, cluster.Snapshot().Hosts+cluster.Snapshot().MissingHosts)
+			}
+		}
+		time.Sleep(time.Second)
+		assert.EqualValues(w, hosts, calls(cluster))
+		assert.EqualValues(w, hosts, open.Load())
+	})
+}
+
+func TestEveryEmitterInOneCluster(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var targets []string
+		for _, emitter := range []string{"turbine1", "turbine2", "envoy", "opossum", "steeltoe", "hystrix", "native"} {
+			w.serveText(emitter+":1", string(testkit.Testdata(w, "streams/"+emitter+".sse")))
+			targets = append(targets, emitter+":1")
+		}
+		rollup := w.cluster(targets...).Snapshot()
+		assert.EqualValues(w, 2+4+1+1+1+1+1, rollup.Hosts)
+		order := rollup.Find(m.Command, "PlaceOrder")
+		assert.EqualValues(w, 2, order.Counts[m.OpenHosts])
+		assert.InDelta(w, 20+40+10, order.Rates.CallsPerSecond(), 0, "windows of 10 s and of a minute")
+		assert.EqualValues(w, 2, rollup.Find(m.Pool, "Users").Counts[m.Hosts])
+		assert.EqualValues(w, 2, rollup.Find(m.Collapser, "Batch").Counts[m.Hosts])
+	})
+}
+
+func TestPushingInstance(t *testing.T) {
+	inWorld(t, func(w *world) {
+		fleet := w.follow()
+		require.NoError(w, fleet.Push(stream.Pushed{Cluster: "jobs", Instance: "silent", Frame: stream.Encode(healthy(1).Snapshot())}))
+		require.NoError(w, fleet.Push(stream.Pushed{Cluster: "jobs", Instance: "done", Last: true, Frame: stream.Encode(healthy(10).Snapshot())}))
+		jobs := fleet.Cluster("jobs")
+		assert.EqualValues(w, 11, calls(jobs))
+		time.Sleep(11 * time.Second)
+		assert.Zero(w, calls(jobs))
+		require.Len(w, jobs.Instances(), 1)
+		assert.Equal(w, aggregate.Stale, jobs.Instances()[0].State)
+		time.Sleep(20 * time.Second)
+		assert.Empty(w, fleet.Clusters())
+	})
+}
+
+func TestInstanceThatIsPulledAndPushedCountsOnce(t *testing.T) {
+	inWorld(t, func(w *world) {
+		reg := breaker.NewRegistry()
+		reg.Command("Get")
+		server := w.serve("a:1", reg)
+		fleet := w.follow("a:1")
+		time.Sleep(200 * ms)
+		stop := stream.PushWith(reg, pushTo(fleet))
+		for i := range 40 {
+			if i == 20 {
+				require.NoError(w, server.Close())
+			}
+			time.Sleep(100 * ms)
+			require.EqualValues(w, 1, fleet.Cluster("default").Snapshot().Hosts)
+		}
+		require.NoError(w, stop())
+	})
+}
+
+func TestPusherKeepsOnlyTheNewestWhileCutOff(t *testing.T) {
+	inWorld(t, func(w *world) {
+		fleet, source := w.follow(), healthy(1)
+		var cutOff atomic.Bool
+		var reports []error
+		cutOff.Store(true)
+		stop := stream.PushWith(source, func(ctx context.Context, pushed stream.Pushed) error {
+			if cutOff.Load() {
+				<-ctx.Done()
+				return ctx.Err()
+			}
+			return fleet.Push(pushed)
+		}, stream.OnPushError(func(err error) { reports = append(reports, err) }))
+		time.Sleep(time.Minute + ms)
+		source.Set(testkit.Command("Get", ms, m.Counts{m.Success: 2}))
+		cutOff.Store(false)
+		time.Sleep(5100 * ms)
+		assert.EqualValues(w, 2, calls(fleet.Cluster("default")))
+		assert.LessOrEqual(w, fleet.Cluster("default").Instances()[0].Events, int64(2))
+		require.NoError(w, stop())
+		assert.Equal(w, []error{context.DeadlineExceeded, nil}, reports)
+	})
+}
+
+func pushTo(fleet *aggregate.Aggregator) func(context.Context, stream.Pushed) error {
+	return func(_ context.Context, pushed stream.Pushed) error { return fleet.Push(pushed) }
+}

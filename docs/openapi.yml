@@ -1,0 +1,408 @@
+openapi: 3.1.0
+info:
+  title: Fusebox turbine and dashboard
+  version: "1"
+  description: api.md explains the fields. Tests hold this file to the real replies.
+security: [{}, {password: []}, {token: []}]
+paths:
+  /healthz:
+    get:
+      summary: Liveness. Needs no login.
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Health"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /metrics:
+    get:
+      summary: Prometheus metrics.
+      responses:
+        "200": {description: OK, content: {text/plain: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /turbine.stream:
+    get:
+      summary: A cluster's rollup, as server-sent events.
+      parameters: [{$ref: "#/components/parameters/clusterQuery"}, {$ref: "#/components/parameters/delay"}]
+      responses:
+        "200": {description: OK, content: {text/event-stream: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /clusters:
+    get:
+      summary: The clusters, as Spring's Turbine lists them.
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/SpringCluster"}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/clusters:
+    get:
+      summary: The clusters and their health.
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Fleet"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/clusters/{cluster}/commands:
+    get:
+      summary: Each command, by name.
+      parameters: [{$ref: "#/components/parameters/cluster"}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Commands"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/clusters/{cluster}/pools:
+    get:
+      summary: Each pool, by name.
+      parameters: [{$ref: "#/components/parameters/cluster"}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Pools"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/clusters/{cluster}/collapsers:
+    get:
+      summary: Each collapser, by name.
+      parameters: [{$ref: "#/components/parameters/cluster"}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Collapsers"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/clusters/{cluster}/command:
+    get:
+      summary: One command, with its hosts worst first.
+      parameters: [{$ref: "#/components/parameters/cluster"}, {$ref: "#/components/parameters/name"}, {$ref: "#/components/parameters/limit"}, {$ref: "#/components/parameters/search"}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/CommandDetails"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/clusters/{cluster}/instances:
+    get:
+      summary: Each instance, worst first.
+      parameters: [{$ref: "#/components/parameters/cluster"}, {$ref: "#/components/parameters/limit"}, {$ref: "#/components/parameters/search"}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Instances"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/clusters/{cluster}/history:
+    get:
+      summary: Dashboard only. A command's points, by default for the last 10 minutes.
+      parameters: [{$ref: "#/components/parameters/cluster"}, {$ref: "#/components/parameters/command"}, {$ref: "#/components/parameters/from"}, {$ref: "#/components/parameters/to"}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/History"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/clusters/{cluster}/history.csv:
+    get:
+      summary: Dashboard only. The same points as CSV.
+      parameters: [{$ref: "#/components/parameters/cluster"}, {$ref: "#/components/parameters/command"}, {$ref: "#/components/parameters/from"}, {$ref: "#/components/parameters/to"}]
+      responses:
+        "200": {description: OK, content: {text/csv: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/clusters/{cluster}/transitions:
+    get:
+      summary: Dashboard only. Circuits that opened or closed, newest first, by default for 24 hours.
+      parameters: [{$ref: "#/components/parameters/cluster"}, {$ref: "#/components/parameters/command"}, {$ref: "#/components/parameters/from"}, {$ref: "#/components/parameters/to"}, {$ref: "#/components/parameters/limit"}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Transitions"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/push:
+    post:
+      summary: Takes one snapshot in the native encoding. Off without --accept-push.
+      parameters: [{$ref: "#/components/parameters/clusterQuery"}, {$ref: "#/components/parameters/instance"}, {$ref: "#/components/parameters/last"}]
+      requestBody: {content: {text/event-stream: {}}}
+      responses:
+        "204": {description: Taken}
+        default: {$ref: "#/components/responses/Error"}
+components:
+  securitySchemes:
+    password: {type: http, scheme: basic}
+    token: {type: http, scheme: bearer}
+  responses:
+    Error: {description: What went wrong, content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
+  parameters:
+    cluster:
+      {name: cluster, in: path, required: true, schema: {type: string}, description: 'A cluster''s name.'}
+    clusterQuery:
+      {name: cluster, in: query, required: false, schema: {type: string}, description: 'A cluster''s name. By default the only one, or "default".'}
+    name:
+      {name: name, in: query, required: true, schema: {type: string}, description: 'A command''s name.'}
+    command:
+      {name: command, in: query, required: false, schema: {type: string}, description: 'A command''s name. Optional for transitions.'}
+    limit:
+      {name: limit, in: query, required: false, schema: {type: string}, description: 'How many items at most.'}
+    search:
+      {name: search, in: query, required: false, schema: {type: string}, description: 'Keeps the instances whose id has this text.'}
+    from:
+      {name: from, in: query, required: false, schema: {type: string}, description: 'An RFC 3339 time, or how long ago, such as 90m.'}
+    to:
+      {name: to, in: query, required: false, schema: {type: string}, description: 'As from. By default now.'}
+    delay:
+      {name: delay, in: query, required: false, schema: {type: string}, description: 'Milliseconds between frames, from 100.'}
+    instance:
+      {name: instance, in: query, required: true, schema: {type: string}, description: 'The pushing instance''s name.'}
+    last:
+      {name: last, in: query, required: false, schema: {type: string}, description: '"true" when the instance is shutting down.'}
+  schemas:
+    Error:
+      type: object
+      unevaluatedProperties: false
+      required: [message]
+      properties:
+        message: {type: string}
+    Health:
+      type: object
+      unevaluatedProperties: false
+      required: [status]
+      properties:
+        status: {type: string}
+    SpringCluster:
+      type: object
+      unevaluatedProperties: false
+      required: [name, link]
+      properties:
+        name: {type: string}
+        link: {type: string}
+    Fleet:
+      type: object
+      unevaluatedProperties: false
+      required: [clusters, providers, gap, historyProblem]
+      properties:
+        clusters: {type: array, items: {$ref: "#/components/schemas/Cluster"}}
+        providers: {type: array, items: {$ref: "#/components/schemas/Provider"}}
+        gap: {type: string}
+        historyProblem: {type: string}
+    Cluster:
+      type: object
+      unevaluatedProperties: false
+      required: [name, hosts, missingHosts, partial, commands, openCommands, calls, errors, callsPerSecond]
+      properties:
+        name: {type: string}
+        hosts: {type: integer}
+        missingHosts: {type: integer}
+        partial: {type: boolean}
+        commands: {type: integer}
+        openCommands: {type: integer}
+        calls: {type: integer}
+        errors: {type: integer}
+        callsPerSecond: {type: number}
+    Provider:
+      type: object
+      unevaluatedProperties: false
+      required: [name, targets, error]
+      properties:
+        name: {type: string}
+        targets: {type: integer}
+        error: {type: string}
+    Commands:
+      type: object
+      unevaluatedProperties: false
+      required: [hosts, missingHosts, partial, commands]
+      properties:
+        hosts: {type: integer}
+        missingHosts: {type: integer}
+        partial: {type: boolean}
+        commands: {type: array, items: {$ref: "#/components/schemas/Command"}}
+    Pools:
+      type: object
+      unevaluatedProperties: false
+      required: [hosts, missingHosts, partial, pools]
+      properties:
+        hosts: {type: integer}
+        missingHosts: {type: integer}
+        partial: {type: boolean}
+        pools: {type: array, items: {$ref: "#/components/schemas/Pool"}}
+    Collapsers:
+      type: object
+      unevaluatedProperties: false
+      required: [hosts, missingHosts, partial, collapsers]
+      properties:
+        hosts: {type: integer}
+        missingHosts: {type: integer}
+        partial: {type: boolean}
+        collapsers: {type: array, items: {$ref: "#/components/schemas/Collapser"}}
+    Figures:
+      type: object
+      required: [name, group, pool, hosts, openHosts, halfOpenHosts, openSince, forcedOpen, forcedClosed, calls, errors, errorPercent, callsPerSecond, windowMs, active, outcomes, latency, worstHost, slowestHost]
+      properties:
+        name: {type: string}
+        group: {type: string}
+        pool: {type: string}
+        hosts: {type: integer}
+        openHosts: {type: integer}
+        halfOpenHosts: {type: integer}
+        openSince: {type: [string, "null"], format: date-time}
+        forcedOpen: {type: boolean}
+        forcedClosed: {type: boolean}
+        calls: {type: integer}
+        errors: {type: integer}
+        errorPercent: {type: number}
+        callsPerSecond: {type: number}
+        windowMs: {type: integer}
+        active: {type: integer}
+        outcomes: {$ref: "#/components/schemas/Outcomes"}
+        latency: {$ref: "#/components/schemas/Latency"}
+        worstHost: {type: string}
+        slowestHost: {type: string}
+    Command:
+      type: object
+      allOf: [{$ref: "#/components/schemas/Figures"}]
+      unevaluatedProperties: false
+    CommandDetails:
+      type: object
+      allOf: [{$ref: "#/components/schemas/Figures"}]
+      unevaluatedProperties: false
+      required: [settings, distribution, instances, partial]
+      properties:
+        settings: {type: array, items: {$ref: "#/components/schemas/Setting"}}
+        distribution: {type: array, items: {$ref: "#/components/schemas/Bin"}}
+        instances: {type: array, items: {$ref: "#/components/schemas/HostCommand"}}
+        partial: {type: boolean}
+    HostCommand:
+      type: object
+      allOf: [{$ref: "#/components/schemas/Figures"}]
+      unevaluatedProperties: false
+      required: [id, state, error]
+      properties:
+        id: {type: string}
+        state: {enum: [connecting, up, stale, down]}
+        error: {type: string}
+    Outcomes:
+      type: object
+      unevaluatedProperties: false
+      required: [success, failure, timeout, rejected, rateLimited, collapsed, shortCircuited, badRequest, cancelled, cacheHit, fallbackSuccess, fallbackFailure]
+      properties:
+        success: {type: integer}
+        failure: {type: integer}
+        timeout: {type: integer}
+        rejected: {type: integer}
+        rateLimited: {type: integer}
+        collapsed: {type: integer}
+        shortCircuited: {type: integer}
+        badRequest: {type: integer}
+        cancelled: {type: integer}
+        cacheHit: {type: integer}
+        fallbackSuccess: {type: integer}
+        fallbackFailure: {type: integer}
+    Latency:
+      type: object
+      unevaluatedProperties: false
+      required: [exact, meanMs, p50Ms, p90Ms, p99Ms, maxMs]
+      properties:
+        exact: {type: boolean}
+        meanMs: {type: [number, "null"]}
+        p50Ms: {type: [number, "null"]}
+        p90Ms: {type: [number, "null"]}
+        p99Ms: {type: [number, "null"]}
+        maxMs: {type: [number, "null"]}
+    Setting:
+      type: object
+      unevaluatedProperties: false
+      required: [name, min, max]
+      properties:
+        name: {type: string}
+        min: {type: integer}
+        max: {type: integer}
+    Bin:
+      type: object
+      unevaluatedProperties: false
+      required: [fromMs, toMs, calls]
+      properties:
+        fromMs: {type: number}
+        toMs: {type: number}
+        calls: {type: number}
+    Pool:
+      type: object
+      unevaluatedProperties: false
+      required: [name, hosts, active, peakActive, maxActive, queued, executed, rejected, executedPerSecond, windowMs]
+      properties:
+        name: {type: string}
+        hosts: {type: integer}
+        active: {type: integer}
+        peakActive: {type: integer}
+        maxActive: {type: integer}
+        queued: {type: integer}
+        executed: {type: integer}
+        rejected: {type: integer}
+        executedPerSecond: {type: number}
+        windowMs: {type: integer}
+    Collapser:
+      type: object
+      unevaluatedProperties: false
+      required: [name, hosts, requests, batches, cacheHits, requestsPerSecond, meanBatchSize, maxBatchSize, windowMs]
+      properties:
+        name: {type: string}
+        hosts: {type: integer}
+        requests: {type: integer}
+        batches: {type: integer}
+        cacheHits: {type: integer}
+        requestsPerSecond: {type: number}
+        meanBatchSize: {type: [number, "null"]}
+        maxBatchSize: {type: [number, "null"]}
+        windowMs: {type: integer}
+    Instances:
+      type: object
+      unevaluatedProperties: false
+      required: [instances, states, providers, turbines, partial]
+      properties:
+        instances: {type: array, items: {$ref: "#/components/schemas/Instance"}}
+        states: {type: object, additionalProperties: {type: integer}}
+        providers: {type: array, items: {$ref: "#/components/schemas/Provider"}}
+        turbines: {type: array, items: {$ref: "#/components/schemas/Instance"}}
+        partial: {type: boolean}
+    Instance:
+      type: object
+      unevaluatedProperties: false
+      required: [id, state, error]
+      properties:
+        id: {type: string}
+        state: {enum: [connecting, up, stale, down]}
+        error: {type: string}
+        lastEvent: {type: string, format: date-time}
+        events: {type: integer}
+        brokenEvents: {type: integer}
+        lastBroken: {type: string}
+    History:
+      type: object
+      unevaluatedProperties: false
+      required: [from, to, stepSeconds, points, problem]
+      properties:
+        from: {type: string, format: date-time}
+        to: {type: string, format: date-time}
+        stepSeconds: {type: number}
+        points: {type: array, items: {$ref: "#/components/schemas/Point"}}
+        problem: {type: string}
+    Point:
+      type: object
+      unevaluatedProperties: false
+      required: [time, seconds, openSeconds, calls, errors, callsPerSecond, errorPercent, perSecond, latency, hosts, openHosts, missingHosts, partial, worstHost, slowestHost]
+      properties:
+        time: {type: string, format: date-time}
+        seconds: {type: integer}
+        openSeconds: {type: integer}
+        calls: {type: number}
+        errors: {type: number}
+        callsPerSecond: {type: number}
+        errorPercent: {type: number}
+        perSecond: {$ref: "#/components/schemas/Rates"}
+        latency: {$ref: "#/components/schemas/Latency"}
+        hosts: {type: integer}
+        openHosts: {type: integer}
+        missingHosts: {type: integer}
+        partial: {type: boolean}
+        worstHost: {type: string}
+        slowestHost: {type: string}
+    Rates:
+      type: object
+      unevaluatedProperties: false
+      required: [success, failure, timeout, rejected, shortCircuited]
+      properties:
+        success: {type: number}
+        failure: {type: number}
+        timeout: {type: number}
+        rejected: {type: number}
+        shortCircuited: {type: number}
+    Transitions:
+      type: object
+      unevaluatedProperties: false
+      required: [from, to, more, transitions]
+      properties:
+        from: {type: string, format: date-time}
+        to: {type: string, format: date-time}
+        more: {type: boolean}
+        transitions: {type: array, items: {$ref: "#/components/schemas/Transition"}}
+    Transition:
+      type: object
+      unevaluatedProperties: false
+      required: [time, command, instance, open]
+      properties:
+        time: {type: string, format: date-time}
+        command: {type: string}
+        instance: {type: string}
+        open: {type: boolean}

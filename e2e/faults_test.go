@@ -1,0 +1,141 @@
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"regexp"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/gorilla/websocket"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fusebox/fusebox/internal/api"
+	"github.com/fusebox/fusebox/internal/launch"
+	"github.com/fusebox/fusebox/internal/testkit"
+	m "github.com/fusebox/fusebox/metrics"
+	"github.com/fusebox/fusebox/stream"
+)
+
+func TestPageAndStreamStayLiveThroughNginxUnderAPrefix(t *testing.T) {
+	t.Parallel()
+	service, address, folder := source("Get", ms, m.Counts{m.Success: 1}), freeAddress(), t.TempDir()
+	dashboard := start(t, "dashboard", serveStream(t, service))
+	documented := regexp.MustCompile("(?s)```nginx\n(.*?)```").FindStringSubmatch(testkit.Read(t, "docs/operations.md"))[1]
+	config := fmt.Sprintf("daemon off; master_process off; pid %s/pid; events {} http { access_log off; ", folder)
+	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
+		config += kind + "_temp_path " + folder + "; "
+	}
+	config += "server { listen " + address + "; " + regexp.MustCompile(`127\.0\.0\.1:7979`).ReplaceAllString(documented, dashboard.Address) + "} }"
+	runOther(t, "nginx", "-e", "stderr", "-c", testkit.File(t, "nginx.conf", config))
+	base := "http://" + address + "/fusebox/"
+	testkit.Eventually(t, func(t *assert.CollectT) { getJSON(t, base+"healthz", new(any)) })
+
+	p, turbine := open(t, base+"?command=Get"), start(t, "turbine", base+"turbine.stream")
+	for _, calls := range []int64{2, 3} {
+		service.Set(testkit.Command("Get", ms, m.Counts{m.Success: calls}))
+		p.shows("#command [data-field=success]", fmt.Sprint(calls))
+		awaitCalls(t, turbine, "default", calls)
+	}
+	p.says("#hosts", "127.0.0.1")
+	p.says("#rate-chart", "Success0.3")
+}
+
+func TestTurbineRestartedOrPausedUnderTheDashboard(t *testing.T) {
+	t.Parallel()
+	service := source("Get", ms, m.Counts{m.Success: 1})
+	target := serveStream(t, service)
+	turbine := start(t, "turbine", target)
+	dashboard := start(t, "dashboard", "--turbine", turbine.URL())
+	awaitCalls(t, dashboard, "default", 1)
+	awaitMissing := func() {
+		testkit.Eventually(t, func(t *assert.CollectT) {
+			assert.Equal(t, rollup{MissingHosts: 1, Commands: []api.Command{}}, rollupOf(t, dashboard, "default"))
+		})
+	}
+
+	require.NoError(t, turbine.Process.Kill())
+	awaitMissing()
+	turbine = startAt(t, turbine.Address, "turbine", target)
+	awaitCalls(t, dashboard, "default", 1)
+
+	require.NoError(t, turbine.Process.Signal(syscall.SIGSTOP))
+	service.Set(testkit.Command("Get", ms, m.Counts{m.Success: 2}))
+	awaitMissing()
+	require.NoError(t, turbine.Process.Signal(syscall.SIGCONT))
+	awaitCalls(t, dashboard, "default", 2)
+}
+
+func TestViewerWhoStopsReadingIsDroppedAndDelaysNobody(t *testing.T) {
+	t.Parallel()
+	var large []m.Series
+	for i := range 300 {
+		large = append(large, testkit.Command(fmt.Sprintf("%01900d", i), ms, m.Counts{}))
+	}
+	service := serve(t, stream.Handler(testkit.NewSource(large...), stream.Interval(3*time.Second)))
+	dashboard := start(t, "dashboard", service.URL, "--config", testkit.File(t, "limits.yml", "limits: {clients: 2}"))
+	dial := func() *websocket.Conn {
+		socket, _, err := websocket.DefaultDialer.Dial("ws://"+dashboard.Address+"/ws", nil)
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = socket.Close() })
+		return socket
+	}
+	require.NoError(t, dial().NetConn().(*net.TCPConn).SetReadBuffer(4096))
+	reader := dial()
+	for status, limit := 0, time.Now().Add(time.Minute); status != http.StatusOK; {
+		require.NoError(t, reader.SetReadDeadline(limit))
+		_, _, err := reader.ReadMessage()
+		require.NoError(t, err)
+		status, _ = get(t, http.DefaultClient, dashboard.URL()+"/clusters") // refused until the stuck viewer has gone
+	}
+}
+
+func historyOf(t require.TestingT, dashboard *launch.Server) (h api.History) {
+	getJSON(t, dashboard.URL()+"/api/v1/clusters/default/history?command=Get", &h)
+	return h
+}
+
+func TestHistorySurvivesKillAndHasOneOwner(t *testing.T) {
+	t.Parallel()
+	args := []string{"--data", t.TempDir(), serveStream(t, source("Get", ms, m.Counts{m.Success: 50}))}
+	dashboard := start(t, "dashboard", args...)
+	output, status := runToEnd(t, "dashboard", append([]string{"--listen", freeAddress()}, args...)...)
+	assert.Equal(t, 1, status)
+	assert.Contains(t, output, "another dashboard is using it")
+
+	var before []api.Point
+	testkit.Eventually(t, func(t *assert.CollectT) {
+		before = historyOf(t, dashboard).Points
+		assert.Greater(t, len(before), 12)
+	})
+	require.NoError(t, dashboard.Process.Kill())
+	_ = dashboard.Stop()
+	after := historyOf(t, start(t, "dashboard", args...))
+	assert.Empty(t, after.Problem)
+	assert.Subset(t, after.Points, before[:len(before)-10])
+	assert.InDelta(t, 5, after.Points[0].CallsPerSecond, 0)
+}
+
+func TestFullDiskLeavesTheLiveViewWorking(t *testing.T) {
+	t.Parallel()
+	series := []m.Series{testkit.Command("Get", ms, m.Counts{m.Success: 1})}
+	for i := range 300 {
+		series = append(series, testkit.Command(fmt.Sprint(i), ms, m.Counts{}))
+	}
+	// A limit on the size of files fails a write as a full disk does.
+	limited := testkit.File(t, "dashboard", "#!/bin/sh\nulimit -f 128\nexec "+bin("dashboard")+` "$@"`)
+	require.NoError(t, os.Chmod(limited, 0o700))
+	var dashboard *launch.Server
+	testkit.Eventually(t, func(c *assert.CollectT) { // A parallel test's fork can hold the new script open for a moment.
+		var err error
+		dashboard, err = launch.Start(t.Context(), limited, launch.AnyPort, nil, "--data", t.TempDir(), serveStream(t, testkit.NewSource(series...)))
+		require.NoError(c, err)
+	})
+	testkit.Eventually(t, func(t *assert.CollectT) { assert.Contains(t, historyOf(t, dashboard).Problem, "file too large") })
+	awaitCalls(t, dashboard, "default", 1)
+	assert.NoError(t, dashboard.Stop())
+}

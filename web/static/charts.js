@@ -1,0 +1,139 @@
+// The three charts over time.
+
+import { byId } from "./dom.js";
+import * as format from "./format.js";
+import { fixedRange } from "./range.js";
+import { go, urlWith } from "./route.js";
+import { steps, stretches } from "./series.js";
+import uPlot from "./vendor/uPlot.esm.js";
+
+/** @import { History, Point } from "./types.js" */
+
+/** @typedef {{label: string, colour: string, read: (point: Point) => number | null, dash?: number[]}} Line */
+
+const AXIS = "#7d8794";
+const GRID = "#7d879428";
+const OPEN_SHADE = "#c9252f26";
+const PARTIAL_SHADE = "#e5a020";
+
+class Chart {
+  #plot;
+  #lines;
+  #stacked;
+  /** @type {(Point | null)[]} */
+  #rows = [];
+  /** @type {Point[]} */
+  #points = [];
+
+  /**
+   * @param {HTMLElement} parent
+   * @param {Line[]} lines a stack's are from its top down
+   * @param {(value: number) => string} text
+   * @param {boolean} stacked
+   */
+  constructor(parent, lines, text, stacked) {
+    this.#lines = lines;
+    this.#stacked = stacked;
+    const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
+    const size = () => ({ width: Math.max(200, parent.clientWidth), height: 15 * rem });
+    const axis = { stroke: AXIS, font: `${0.8 * rem}px Inter, system-ui, sans-serif`, grid: { stroke: GRID, width: 1 }, ticks: { show: false } };
+    const series = lines.map((line) => ({
+      label: line.label,
+      stroke: line.colour,
+      fill: stacked ? line.colour : undefined,
+      width: stacked ? 0 : 1.75,
+      dash: line.dash,
+      points: { show: false },
+      paths: uPlot.paths.stepped?.({ align: 1 }),
+      // The legend gives the line's own value and not the stack's, and the latest when nothing is pointed at.
+      value: (/** @type {uPlot} */ _plot, /** @type {number} */ _drawn, /** @type {number} */ _series, /** @type {number | null} */ i) => {
+        const row = i === null ? this.#points.at(-1) : this.#rows[i];
+        const value = row ? line.read(row) : null;
+        return value === null ? format.UNKNOWN : text(value);
+      },
+    }));
+    this.#plot = new uPlot(
+      {
+        ...size(),
+        padding: [rem / 2, rem, 0, 0],
+        series: [{ label: "At", value: (_plot, seconds) => (seconds ? format.time(1000 * seconds) : "the end") }, ...series],
+        axes: [{ ...axis, space: 5 * rem, size: 2.8 * rem }, { ...axis, size: 4 * rem, values: (_plot, ticks) => ticks.map((tick) => text(tick)) }],
+        scales: { y: { range: (_plot, _min, max) => [0, parent.id === "error-chart" ? Math.min(100, Math.max(1, 1.1 * max)) : 1.1 * max || 1] } },
+        cursor: { y: false, points: { show: false }, sync: { key: "command" }, drag: { setScale: false } },
+        hooks: { drawClear: [() => this.#shade()], setSelect: [() => this.#zoom()] },
+      },
+      [[]],
+      parent,
+    );
+    new ResizeObserver(() => this.#plot.setSize(size())).observe(parent);
+  }
+
+  /** @param {History} history */
+  show(history) {
+    const { times, rows } = steps(history);
+    [this.#rows, this.#points] = [rows, history.points];
+    const values = this.#lines.map((line, i) =>
+      rows.map((row) => row && (this.#stacked ? this.#lines.slice(i).reduce((sum, below) => sum + (below.read(row) ?? 0), 0) : line.read(row))),
+    );
+    this.#plot.batch(() => {
+      this.#plot.setData([times, ...values], false);
+      this.#plot.setScale("x", { min: Date.parse(history.from) / 1000, max: Date.parse(history.to) / 1000 });
+    });
+    this.#plot.setLegend({ idx: this.#plot.cursor.idx ?? undefined });
+  }
+
+  #shade() {
+    const { ctx, bbox } = this.#plot;
+    const x = (/** @type {number} */ seconds) => Math.max(bbox.left, Math.min(bbox.left + bbox.width, this.#plot.valToPos(seconds, "x", true)));
+    /** @type {[string, number, (point: Point) => boolean][]} */
+    const shades = [
+      [OPEN_SHADE, bbox.height, (point) => point.openSeconds > 0],
+      [PARTIAL_SHADE, 3 * devicePixelRatio, (point) => point.partial || point.missingHosts > 0],
+    ];
+    ctx.save();
+    for (const [colour, height, holds] of shades) {
+      ctx.fillStyle = colour;
+      for (const [from, to] of stretches(this.#points, holds)) ctx.fillRect(x(from), bbox.top, Math.max(1, x(to) - x(from)), height);
+    }
+    ctx.restore();
+  }
+
+  #zoom() {
+    const { left, width } = this.#plot.select;
+    if (width < 8) return;
+    const at = (/** @type {number} */ position) => 1000 * this.#plot.posToVal(position, "x");
+    this.#plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+    // The selection is mirrored in the other charts, which must not each add a step to the browser's history.
+    if (this.#plot.root.matches(":hover")) go(urlWith(fixedRange(at(left), at(left + width) + 1000)));
+  }
+}
+
+/** @type {Chart[] | undefined} */
+let charts;
+
+/** @param {History} history */
+export function showCharts(history) {
+  /** @type {[string, keyof Point["perSecond"], string][]} */
+  const outcomes = [
+    ["Success", "success", "#5b9be0"],
+    ["Short circuit", "shortCircuited", "#8b5cc7"],
+    ["Rejected", "rejected", "#2aa198"],
+    ["Timeout", "timeout", "#e5a020"],
+    ["Failure", "failure", "#d63a43"],
+  ];
+  charts ??= [
+    new Chart(byId("rate-chart"), outcomes.map(([label, key, colour]) => ({ label, colour, read: (p) => p.perSecond[key] })), format.rate, true),
+    new Chart(byId("error-chart"), [{ label: "Errors", colour: "#d63a43", read: (p) => (p.calls ? p.errorPercent : null) }], format.percent, false),
+    new Chart(
+      byId("latency-chart"),
+      [
+        { label: "p99", colour: "#8b5cc7", read: (p) => p.latency.p99Ms },
+        { label: "p90", colour: "#2aa198", read: (p) => p.latency.p90Ms, dash: [6, 3] },
+        { label: "p50", colour: "#5b9be0", read: (p) => p.latency.p50Ms },
+      ],
+      format.latency,
+      false,
+    ),
+  ];
+  for (const chart of charts) chart.show(history);
+}

@@ -1,0 +1,113 @@
+// One command: its figures now, its history, its hosts and its settings.
+
+import { showFace } from "./card.js";
+import { circuit, isFailing, setting } from "./describe.js";
+import { drawDistribution } from "./distribution.js";
+import { badge, byId, create, setFields, setList, setMessage, setText, styled } from "./dom.js";
+import { commandCard } from "./faces.js";
+import * as format from "./format.js";
+import { clusterURL, poll } from "./poll.js";
+import { showRange } from "./range.js";
+import { param } from "./route.js";
+import { stoodOut } from "./series.js";
+import { showTransitions } from "./timeline.js";
+
+/** @import { Answer } from "./poll.js" */
+/** @import { CommandDetails, History, Transitions, View } from "./types.js" */
+
+const MAX_HOSTS = 200;
+
+/** @param {CommandDetails} command */
+function showHosts({ instances, hosts, partial, worstHost, slowestHost }) {
+  const note = instances.length < hosts && !partial ? `${format.count(instances.length)} of ${format.plural(hosts, "host")}` : "";
+  setText(byId("hosts-note"), partial ? "Partial: some turbine's hosts are missing" : note);
+  // A host that is slow without failing would otherwise be lost among those with a stray error.
+  const standsOut = (/** @type {{id: string}} */ host) => Number(host.id === worstHost || host.id === slowestHost);
+  setList(byId("hosts"), instances.toSorted((a, b) => standsOut(b) - standsOut(a)).map((host) => ({ ...host, outlier: standsOut(host) })), (host) => {
+    const bar = create("div");
+    bar.style.width = `${host.errorPercent}%`;
+    const number = (/** @type {string} */ text) => styled("td", "n", text);
+    const row = create(
+      "tr",
+      Object.assign(styled("th", "name", format.host(host.id), host.outlier ? " ◀ stands out" : ""), { scope: "row", title: host.id }),
+      create("td", badge(circuit(host))),
+      styled("td", "n errors", create("b", host.calls ? format.percent(host.errorPercent) : format.UNKNOWN)),
+      create("td", styled("div", "bar", bar)),
+      number(format.rate(host.callsPerSecond)),
+      number(format.latency(host.latency.p50Ms)),
+      number(format.latency(host.latency.p99Ms)),
+    );
+    row.classList.toggle("failing", isFailing(host));
+    row.classList.toggle("outlier", host.outlier > 0);
+    return row;
+  });
+}
+
+/** @param {Answer<CommandDetails> | null} answer */
+function showDetails(answer) {
+  const command = answer?.reply;
+  if (command) {
+    showHosts(command);
+  } else {
+    setList(byId("hosts"), [], create);
+    setText(byId("hosts-note"), answer?.missing ? "None" : (answer?.error ?? ""));
+  }
+  setList(byId("settings"), (command?.settings ?? []).map(setting), ({ label, value, differs }) =>
+    create("tr", create("td", label), styled("td", "n", differs ? badge({ level: "warn", text: `differs: ${value}` }) : value)),
+  );
+  const bins = command?.distribution ?? [];
+  const timeout = command?.settings.find(({ name }) => name === "timeoutMs");
+  const timeouts = [...new Set([timeout?.min ?? 0, timeout?.max ?? 0])].filter((ms) => ms > 0);
+  setText(byId("distribution-title"), `Latency now${bins.length ? (command?.latency.exact ? ", exact" : ", estimated from percentiles") : ""}`);
+  byId("distribution").replaceChildren(bins.length ? drawDistribution(bins, timeouts) : styled("p", "muted", "No call in the window has a known latency."));
+}
+
+/**
+ * @param {Answer<History>} answer
+ * @param {(history: History) => void} showCharts
+ */
+function showHistory({ reply, error }, showCharts) {
+  const nothing = "Nothing was recorded in this range: the dashboard was not running, or no host reported the command. Try a longer one.";
+  setMessage("no-history", reply ? (reply.points.length ? "" : nothing) : `Cannot read the history: ${error}`);
+  for (const chart of document.querySelectorAll(".chart")) chart.classList.toggle("outdated", !reply);
+  if (!reply) return;
+  showCharts(reply);
+  const { points } = reply;
+  const bar = points.some((p) => p.partial || p.missingHosts) ? " Amber bar: hosts missing." : "";
+  setText(byId("range-note"), `Shaded: open on some host.${bar} Drag to zoom.`);
+  setText(byId("latency-title"), points.every((p) => p.latency.exact) ? "Latency, exact" : "Latency, estimated");
+
+  const total = (/** @type {"calls" | "errors"} */ key) => Math.round(points.reduce((sum, p) => sum + p[key], 0));
+  const lines = (/** @type {"worstHost" | "slowestHost"} */ key, /** @type {string} */ words) =>
+    stoodOut(points, key).slice(0, 3).map(({ host, from, to }) => [format.host(host), ` ${words}, ${format.time(1000 * from)} to ${format.time(1000 * to)}`]);
+  const totals = [format.plural(total("calls"), "call"), `, ${format.plural(total("errors"), "error")}`];
+  setList(byId("stood-out"), [totals, ...lines("worstHost", "had the most errors"), ...lines("slowestHost", "was the slowest")], ([subject, rest]) =>
+    create("li", create("b", subject), rest),
+  );
+}
+
+/** @type {View} */
+export const commandPage = {
+  async enter(signal) {
+    const name = param("command");
+    const query = { command: name, ...showRange(byId("command-ranges"), "10m") };
+    byId("csv").setAttribute("href", clusterURL("history.csv", query));
+    showDetails(null);
+    poll(clusterURL("command", { name, limit: String(MAX_HOSTS) }), 1000, signal, showDetails);
+    poll(clusterURL("transitions", { ...query, limit: "100" }), 2000, signal, (/** @type {Answer<Transitions>} */ { reply }) =>
+      showTransitions(byId("command-transitions"), reply?.transitions ?? [], false),
+    );
+    // The overview should not wait for the charting library.
+    const { showCharts } = await import("./charts.js");
+    const everyMs = param("from") && param("from") !== "10m" ? 5000 : 1000;
+    poll(clusterURL("history", query), everyMs, signal, (/** @type {Answer<History>} */ answer) => showHistory(answer, showCharts));
+  },
+
+  show(state) {
+    const command = state.commands.find(({ name }) => name === param("command"));
+    byId("command-gone").hidden = Boolean(command);
+    byId("command-figures").hidden = !command;
+    if (command) showFace(byId("command-now"), commandCard.face(command, Date.parse(state.time)));
+    else setFields(byId("command-now"), { name: param("command"), circuit: "", since: "", group: "", hosts: "" });
+  },
+};

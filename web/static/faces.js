@@ -1,0 +1,96 @@
+// What each kind of card shows of its series.
+
+import { blame, circuit, isFailing } from "./describe.js";
+import * as format from "./format.js";
+
+/** @import { Collapser, Command, Level, Pool } from "./types.js" */
+
+/**
+ * @typedef {object} Face
+ * @property {Record<string, string>} texts by data-field
+ * @property {Level} level
+ * @property {boolean} failing
+ */
+
+/**
+ * @template T
+ * @typedef {object} Kind
+ * @property {string} template
+ * @property {(item: T, time: number) => Face} face
+ * @property {(item: T) => {calls: number, errors: number}} rates
+ */
+
+/** @type {Kind<Command>} */
+export const commandCard = {
+  template: "command-card",
+  rates: (c) => ({ calls: c.callsPerSecond, errors: (c.callsPerSecond * c.errorPercent) / 100 }),
+  face(command, time) {
+    const { group, name, hosts, openSince, calls, errorPercent, callsPerSecond, windowMs, outcomes, latency } = command;
+    const { level, text } = circuit(command);
+    /** @type {Record<string, string>} */
+    const texts = {
+      name,
+      group: group === name ? "" : group,
+      hosts: format.plural(hosts, "host"),
+      hostCount: format.count(hosts),
+      circuit: text,
+      since: openSince ? `for ${format.duration(time - Date.parse(openSince))}` : "",
+      blame: blame(command),
+      errorPercent: calls ? format.percent(errorPercent) : format.UNKNOWN,
+      rate: format.rate(callsPerSecond),
+      window: `Last ${format.latency(windowMs)}`,
+      accuracy: `Latency${latency.p50Ms === null ? "" : latency.exact ? ", exact" : ", estimated"}`,
+      mean: format.latency(latency.meanMs),
+      p50: format.latency(latency.p50Ms),
+      p90: format.latency(latency.p90Ms),
+      p99: format.latency(latency.p99Ms),
+      lowerPercentiles: `at p99 · p90 ${format.latency(latency.p90Ms)} · p50 ${format.latency(latency.p50Ms)}`,
+    };
+    for (const [outcome, n] of Object.entries(outcomes)) texts[outcome] = format.count(n);
+    return { texts, level, failing: isFailing(command) };
+  },
+};
+
+/** @type {Kind<Command>} */
+export const commandRow = { ...commandCard, template: "command-row" };
+
+/** @type {Kind<Pool>} */
+export const poolCard = {
+  template: "pool-card",
+  rates(p) {
+    const errors = (1000 * p.rejected) / p.windowMs;
+    return { calls: p.executedPerSecond + errors, errors };
+  },
+  face: (p) => ({
+    level: "good",
+    failing: p.rejected > 0,
+    texts: {
+      hosts: format.plural(p.hosts, "host"),
+      rejected: format.count(p.rejected),
+      rate: format.rate(p.executedPerSecond),
+      active: format.count(p.active),
+      peak: format.count(p.peakActive),
+      max: p.maxActive ? format.count(p.maxActive) : format.UNKNOWN,
+      queued: format.count(p.queued),
+    },
+  }),
+};
+
+/** @type {Kind<Collapser>} */
+export const collapserCard = {
+  template: "collapser-card",
+  rates: (c) => ({ calls: c.requestsPerSecond, errors: 0 }),
+  face: (c) => ({
+    level: "good",
+    failing: false,
+    texts: {
+      hosts: format.plural(c.hosts, "host"),
+      meanSize: c.meanBatchSize === null ? format.UNKNOWN : format.rate(c.meanBatchSize),
+      maxSize: c.maxBatchSize === null ? format.UNKNOWN : format.count(c.maxBatchSize),
+      rate: format.rate(c.requestsPerSecond),
+      requests: format.count(c.requests),
+      batches: format.count(c.batches),
+      cacheHits: format.count(c.cacheHits),
+    },
+  }),
+};

@@ -1,0 +1,50 @@
+// What stands around every page: the tabs, the clusters, the connection's state and the notices.
+
+import { health } from "./describe.js";
+import { badge, byId, create, link, setList, setMessage, setText } from "./dom.js";
+import { currentView, urlWith } from "./route.js";
+
+/** @import { Notice } from "./describe.js" */
+/** @import { Fleet } from "./types.js" */
+
+export function showTabs() {
+  for (const tab of byId("views").querySelectorAll("a")) {
+    const view = tab.dataset.view ?? "";
+    tab.href = urlWith({ view: view === "overview" ? null : view, command: null, from: null, to: null });
+    tab.ariaCurrent = view === currentView() ? "page" : null;
+  }
+}
+
+/**
+ * @param {Fleet} fleet
+ * @param {string} current
+ */
+export function showFleet(fleet, current) {
+  const items = fleet.clusters.map((cluster) => ({
+    name: cluster.name,
+    href: urlWith({ cluster: cluster.name, command: null, group: null }),
+    isCurrent: cluster.name === current,
+    state: health(cluster),
+  }));
+  setList(byId("clusters"), items, ({ name, href, isCurrent, state }) => link(href, isCurrent, name, " ", badge(state, "health")));
+  setMessage("history-problem", fleet.historyProblem);
+}
+
+/** @param {Notice | null} notice */
+export function showNotice(notice) {
+  byId("notice").hidden = !notice;
+  setText(byId("notice-title"), notice?.title ?? "");
+  setText(byId("notice-advice"), notice?.advice ?? "");
+  setList(byId("notice-problems"), notice?.problems ?? [], ({ where, what }) => create("li", create("code", where), ` ${what}`));
+}
+
+/**
+ * @param {boolean} live
+ * @param {Date | null} lastUpdate
+ */
+export function showLink(live, lastUpdate) {
+  document.body.dataset.link = live ? "live" : "cut-off";
+  setText(byId("link"), live ? "Live" : "Reconnecting");
+  const age = lastUpdate ? ` The figures below are from ${lastUpdate.toLocaleTimeString()}.` : " Behind a proxy, it must pass WebSockets on.";
+  setMessage("cut-off", live ? "" : `Cut off from the dashboard server, and reconnecting.${age}`);
+}

@@ -1,0 +1,93 @@
+// The overview: the cluster's summary, the filters, and the cards.
+
+import { isFailing } from "./describe.js";
+import { byId, create, setFields, setList, setText } from "./dom.js";
+import { collapserCard, commandCard, commandRow, poolCard } from "./faces.js";
+import * as format from "./format.js";
+import { Grid } from "./grid.js";
+import { matches, Order, passes } from "./order.js";
+import { bindFields, param, urlWith } from "./route.js";
+import { Trends } from "./trend.js";
+
+/** @import { Cluster, State, View } from "./types.js" */
+
+const trends = { commands: new Trends(), pools: new Trends(), collapsers: new Trends() };
+const cards = new Grid(byId("cards"), commandCard, trends.commands);
+const rows = new Grid(byId("rows"), commandRow, trends.commands);
+const pools = new Grid(byId("pools"), poolCard, trends.pools);
+const collapsers = new Grid(byId("collapsers"), collapserCard, trends.collapsers);
+const order = new Order();
+const fillFilters = bindFields(byId("filters"));
+
+/**
+ * Feeds the sparklines, whichever page is open.
+ * @param {State} state
+ */
+export function remember(state) {
+  const time = Date.parse(state.time);
+  trends.commands.add(state.commands, commandCard.rates, time);
+  trends.pools.add(state.pools, poolCard.rates, time);
+  trends.collapsers.add(state.collapsers, collapserCard.rates, time);
+}
+
+/** @param {Cluster} cluster */
+function showSummary({ hosts, missingHosts, partial, commands, openCommands, calls, errors, callsPerSecond }) {
+  const errorPercent = (100 * errors) / calls;
+  setFields(byId("summary"), {
+    open: hosts ? format.count(openCommands) : format.UNKNOWN,
+    commands: `of ${format.plural(commands, "command")}`,
+    errorPercent: calls ? format.percent(errorPercent) : format.UNKNOWN,
+    errors: `${format.count(errors)} of ${format.plural(calls, "call")}`,
+    rate: hosts ? format.rate(callsPerSecond) : format.UNKNOWN,
+    hosts: format.count(hosts),
+    missing: missingHosts ? `and ${format.count(missingHosts)} not reporting` : partial ? "in a partial view" : "reporting",
+  });
+  const levels = { open: openCommands && "bad", errors: isFailing({ errorPercent }) && "bad", hosts: (missingHosts || partial) && "warn" };
+  for (const [tile, level] of Object.entries(levels)) {
+    byId("summary").querySelector(`[data-tile=${tile}]`)?.setAttribute("data-level", level || "good");
+  }
+}
+
+/** @param {State} state */
+function showGroups({ commands }) {
+  const groups = new Set(["", param("group"), ...commands.map((command) => command.group)]);
+  const select = /** @type {Element} */ (byId("filters").querySelector("[name=group]"));
+  setList(select, [...groups].sort(), (group) => Object.assign(create("option", group || "any"), { value: group }));
+  fillFilters();
+}
+
+/** @type {View} */
+export const overview = {
+  enter() {
+    for (const grid of [cards, rows, pools, collapsers]) grid.release();
+    byId("clear-filters").setAttribute("href", urlWith({ q: null, state: null, group: null }));
+  },
+
+  show(state) {
+    const time = Date.parse(state.time);
+    const cluster = state.clusters.find(({ name }) => name === state.cluster);
+    if (cluster) showSummary(cluster);
+    showGroups(state);
+
+    const filters = { q: param("q"), state: param("state"), group: param("group") };
+    const shown = order.apply(state.commands, param("sort"), time).filter((command) => passes(command, filters));
+    const [used, unused] = param("layout") === "table" ? [rows, cards] : [cards, rows];
+    used.update(state.commands, shown, time);
+    unused.update([], [], time);
+    byId("table").hidden = used !== rows || shown.length === 0;
+
+    // Pools and collapsers have no circuit and no group.
+    const wanted = (/** @type {{name: string}} */ item) => !filters.state && !filters.group && matches(filters.q, item.name);
+    const shownPools = state.pools.filter(wanted).toSorted((a, b) => Math.sign(b.rejected) - Math.sign(a.rejected));
+    const shownCollapsers = state.collapsers.filter(wanted);
+    pools.update(state.pools, shownPools, time);
+    collapsers.update(state.collapsers, shownCollapsers, time);
+    byId("pool-section").hidden = shownPools.length === 0;
+    byId("collapser-section").hidden = shownCollapsers.length === 0;
+
+    byId("filters").hidden = state.commands.length === 0;
+    byId("no-match").hidden = state.commands.length === 0 || shown.length + shownPools.length + shownCollapsers.length > 0;
+    const counted = shown.length < state.commands.length ? `${format.count(shown.length)} of ${format.plural(state.commands.length, "command")}` : "";
+    setText(byId("shown"), used.held ? "Order held while you point" : counted);
+  },
+};
