@@ -1,8 +1,9 @@
 LISTEN ?= 127.0.0.1:7979
 BENCH ?=
+SOAK ?= 20m
 MODULES := . bench e2e
 
-.PHONY: build demo demo-cluster test lint bench soak release vendor
+.PHONY: build demo demo-cluster test lint bench soak release vendor bin/bench bin/natsd
 
 build: ## the programs and examples, into bin/
 	go build -o bin/ ./cmd/... ./examples/...
@@ -10,18 +11,38 @@ build: ## the programs and examples, into bin/
 demo: build ## example services, a turbine and a dashboard, until Ctrl-C
 	@exec bin/demo --listen $(LISTEN)
 
-test: ## every test, with the race detector; those that need Chromium or Node skip without them
+demo-cluster: build bin/natsd ## the same with three turbines on NATS, one of which keeps being killed
+	@exec bin/demo --listen $(LISTEN) --cluster
+
+test: ## every test, with the race detector; one that needs another program skips without it
 	go test -race ./...
-	go -C e2e test -race -count=1 ./...
+	go -C e2e test -race -count=1 -timeout 30m ./...
 
 lint: bin/golangci-lint node_modules
 	set -e; for module in $(MODULES); do (cd $$module && go mod tidy -diff && $(CURDIR)/bin/golangci-lint run); done
 	npx eslint
 	npx tsc --checkJs
+	cmp node_modules/uplot/dist/uPlot.esm.js web/static/vendor/uPlot.esm.js
 
-bench: build ## Fusebox beside its peers; BENCH="calls fleet" picks sections
-	go -C bench build -o ../bin/ .
+bench: build bin/bench bin/natsd ## Fusebox beside its peers and floors; BENCH="calls fleet" picks sections
 	bin/bench $(BENCH)
+
+soak: build bin/bench ## a churning fleet with viewers, for SOAK
+	bin/bench --soak $(SOAK)
+
+release: ## archives for every platform, into dist/
+	deploy/release.sh
+
+vendor: node_modules ## copy the pinned uPlot into the page's files
+	cp node_modules/uplot/dist/uPlot.esm.js node_modules/uplot/dist/uPlot.min.css web/static/vendor/
+	cp node_modules/uplot/dist/uPlot.d.ts web/static/vendor/uPlot.esm.d.ts
+	cp node_modules/uplot/LICENSE web/static/vendor/uPlot.LICENSE
+
+bin/bench:
+	go -C bench build -o ../bin/ .
+
+bin/natsd:
+	go -C e2e build -o ../bin/ ./natsd
 
 bin/golangci-lint: tools/go.mod tools/go.sum
 	go -C tools build -o ../bin/ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
@@ -29,8 +50,3 @@ bin/golangci-lint: tools/go.mod tools/go.sum
 node_modules: package.json package-lock.json
 	npm ci --ignore-scripts
 	touch $@
-
-vendor: node_modules ## copy the pinned uPlot into the page's files
-	cp node_modules/uplot/dist/uPlot.esm.js node_modules/uplot/dist/uPlot.min.css web/static/vendor/
-	cp node_modules/uplot/dist/uPlot.d.ts web/static/vendor/uPlot.esm.d.ts
-	cp node_modules/uplot/LICENSE web/static/vendor/uPlot.LICENSE

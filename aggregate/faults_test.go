@@ -226,12 +226,12 @@ func TestRollingRestartCountsNobodyTwiceAndLeaksNothing(t *testing.T) {
 func TestEveryEmitterInOneCluster(t *testing.T) {
 	inWorld(t, func(w *world) {
 		var targets []string
-		for _, emitter := range []string{"turbine1", "turbine2", "envoy", "opossum", "steeltoe", "hystrix", "native"} {
+		for _, emitter := range []string{"turbine1", "turbine2", "envoy", "opossum", "steeltoe", "hystrix", "hystrix-go", "native"} {
 			w.serveText(emitter+":1", string(testkit.Testdata(w, "streams/"+emitter+".sse")))
 			targets = append(targets, emitter+":1")
 		}
 		rollup := w.cluster(targets...).Snapshot()
-		assert.EqualValues(w, 2+4+1+1+1+1+1, rollup.Hosts)
+		assert.EqualValues(w, 2+4+6, rollup.Hosts)
 		order := rollup.Find(m.Command, "PlaceOrder")
 		assert.EqualValues(w, 2, order.Counts[m.OpenHosts])
 		assert.InDelta(w, 20+40+10, order.Rates.CallsPerSecond(), 0, "windows of 10 s and of a minute")

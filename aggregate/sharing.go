@@ -40,7 +40,7 @@ func (a *Aggregator) Share() *Share {
 		// A cluster that only others have is left out, or none could ever go.
 		if !cluster.isEmpty() {
 			cluster.mu.Lock()
-			own := cluster.ownRollup(d)
+			own := *cluster.ownRollup(d)
 			cluster.mu.Unlock()
 			share.Clusters[name], share.Pulled = own.snapshot, append(share.Pulled, own.alsoPushing...)
 		}

@@ -25,10 +25,12 @@ import (
 // nil registry the call is bare. It reports whether the call succeeded.
 type adapter func(reg *breaker.Registry, destinations, status int) func(destination int) bool
 
-var adapters = []struct {
+type namedAdapter struct {
 	name string
 	make adapter
-}{
+}
+
+var adapters = []namedAdapter{
 	{"http.RoundTripper", viaTransport},
 	{"net/http middleware", viaMiddleware},
 	{"echo middleware", viaEcho},

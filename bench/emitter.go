@@ -8,6 +8,8 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"regexp"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -20,29 +22,83 @@ import (
 // flushed on its own as Java does, and no event like the one before it.
 type emitter struct {
 	// frames are made beforehand, or making them would take the CPU that the readers need.
-	frames [][][]byte
-	sent   atomic.Int64
+	frames   [][][]byte
+	sent     atomic.Int64
+	commands int
+	habit    string
 }
 
 const distinctFrames = 31
+
+// The habits of an emitter. Any other name is a fixture in testdata/streams, whose values stay the same.
+const (
+	java     = "java"
+	native   = "native"
+	shuffled = "fields shuffled"
+	wide     = "1 us to minutes"
+	churning = "reconnecting"
+)
 
 func newEmitter(ctx context.Context, args []string) (*emitter, error) {
 	commands, err := strconv.Atoi(args[0])
 	if err != nil {
 		return nil, err
 	}
-	// With its request already cancelled, the handler writes one frame and returns.
-	over, cancel := context.WithCancel(ctx)
-	cancel()
-	var e emitter
-	handler := stream.Handler(&randomSource{rand.New(rand.NewPCG(1, 2)), commands})
-	for range distinctFrames {
-		recorder := httptest.NewRecorder()
-		handler.ServeHTTP(recorder, httptest.NewRequestWithContext(over, http.MethodGet, "/", nil))
-		events := bytes.SplitAfter(recorder.Body.Bytes(), []byte("\n\n"))
+	e := emitter{commands: commands, habit: args[1]}
+	source := &randomSource{rand.New(rand.NewPCG(1, 2)), commands, map[bool]float64{false: 0.7, true: 4}[e.habit == wide]}
+	for range max(3, min(distinctFrames, 30_000/commands)) {
+		frame := oneFrame(ctx, stream.Handler(source), e.habit == native)
+		switch e.habit {
+		case java, native, wide, churning:
+		case shuffled:
+			frame = shuffleFields(frame)
+		default:
+			if frame, err = repeatFixture(e.habit, commands); err != nil {
+				return nil, err
+			}
+		}
+		events := bytes.SplitAfter(frame, []byte("\n\n"))
 		e.frames = append(e.frames, events[:len(events)-1])
 	}
 	return &e, nil
+}
+
+func oneFrame(ctx context.Context, handler http.Handler, asNative bool) []byte {
+	// With its request already cancelled, the handler writes one frame and returns.
+	over, cancel := context.WithCancel(ctx)
+	cancel()
+	recorder := httptest.NewRecorder()
+	handler.ServeHTTP(recorder, streamRequest(over, asNative))
+	return recorder.Body.Bytes()
+}
+
+func streamRequest(ctx context.Context, asNative bool) *http.Request {
+	request := httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil)
+	if asNative {
+		request.Header.Set("Fusebox-Encoding", "native-1")
+	}
+	return request
+}
+
+var member = regexp.MustCompile(`"\w+":(\{[^}]*\}|[^,}]+)`)
+
+func shuffleFields(frame []byte) (out []byte) {
+	for line := range bytes.Lines(frame) {
+		if members := member.FindAll(line, -1); members != nil {
+			rand.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] })
+			out = fmt.Appendf(out, "data: {%s}\n\n", bytes.Join(members, []byte(",")))
+		}
+	}
+	return out
+}
+
+func repeatFixture(name string, commands int) (out []byte, err error) {
+	fixture, err := os.ReadFile("testdata/streams/" + name + ".sse")
+	event := regexp.MustCompile(`data:.*"HystrixCommand".*`).Find(fixture)
+	for i := range commands {
+		out = fmt.Appendf(out, "%s\n\n", regexp.MustCompile(`"name": ?"`).ReplaceAll(event, fmt.Appendf(nil, "${0}C%d", i)))
+	}
+	return out, err
 }
 
 func (e *emitter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -55,14 +111,14 @@ func (e *emitter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	time.Sleep(rand.N(stream.DefaultInterval))
 	tick := time.NewTicker(stream.DefaultInterval)
 	defer tick.Stop()
-	for i := rand.IntN(len(e.frames)); ; i++ {
-		frame := e.frames[i%len(e.frames)]
-		for _, event := range frame {
+	// One connection in twenty ends each second.
+	for i := rand.IntN(len(e.frames)); e.habit != churning || rand.IntN(40) > 0; i++ {
+		for _, event := range e.frames[i%len(e.frames)] {
 			if _, err := w.Write(event); err != nil || control.Flush() != nil {
 				return
 			}
 		}
-		e.sent.Add(int64(len(frame) - 1)) // less the ping
+		e.sent.Add(int64(e.commands))
 		select {
 		case <-r.Context().Done():
 			return
@@ -75,6 +131,8 @@ func (e *emitter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 type randomSource struct {
 	random   *rand.Rand
 	commands int
+	// spread is the standard deviation of the logarithm of latency.
+	spread float64
 }
 
 func (*randomSource) Changed() <-chan struct{} { return nil }
@@ -100,9 +158,12 @@ func (s *randomSource) Snapshot() *metrics.Snapshot {
 		} {
 			series.Settings.Include(setting, int64(value))
 		}
+		for c := range metrics.NumRates {
+			series.Rates.Set(c, float64(counts[c]), metrics.DefaultWindow)
+		}
 		var function, total metrics.Recorder
 		for range 200 {
-			took := int64(float64(5000*(1+i%20)) * math.Exp(0.7*s.random.NormFloat64()))
+			took := int64(float64(5000*(1+i%20)) * math.Exp(s.spread*s.random.NormFloat64()))
 			function.Record(took, 1)
 			total.Record(took+s.random.Int64N(2000), 1)
 		}

@@ -1,12 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strconv"
 	"time"
 
@@ -15,70 +14,100 @@ import (
 )
 
 const (
-	fleetRounds = 5
-	warmUp      = 2 * time.Second
-	fleetSlice  = 3 * time.Second
+	warmUp     = 1500 * time.Millisecond
+	fleetSlice = 2 * time.Second
 )
 
 type fleet struct {
 	instances, commands int
-	// hasGoal marks the size that the goals are stated for.
-	hasGoal bool
+	habit               string
 }
+
+func (f fleet) String() string { return fmt.Sprintf("%d x %d, %s", f.instances, f.commands, f.habit) }
 
 // cost is what a process spent on one slice.
 type cost struct{ microsPerEvent, peakMB float64 }
 
-func benchFleet(ctx context.Context, r *report) error {
-	r.row("JAVA'S FORMAT", "READER", "CPU PER EVENT", "OF THE FLOOR", "PEAK MEMORY", "GOAL", "")
-	for _, f := range []fleet{{500, 20, true}, {50, 20, false}, {10, 1000, false}} {
-		if err := f.bench(ctx, r); err != nil {
-			return err
-		}
-	}
-	return nil
+// compared is medians over some rounds, but for the memory, which is the highest.
+type compared struct {
+	cost
+	floor, ofFloor float64
 }
 
-func (f fleet) bench(ctx context.Context, r *report) error {
-	emitter, err := start(ctx, "bench", "emit", strconv.Itoa(f.commands))
-	if err != nil {
+func (c compared) cells(name string) []string {
+	return []string{name, nanos(1000 * c.microsPerEvent), nanos(1000 * c.floor), times(c.ofFloor), fmt.Sprintf("%.0f MB", c.peakMB)}
+}
+
+var fleetHeadings = []string{"INSTANCES x COMMANDS", "CPU PER EVENT", "FLOOR", "OF THE FLOOR", "MEMORY", "GOAL", ""}
+
+func benchFleet(ctx context.Context, r *report) error {
+	r.row(fleetHeadings...)
+	usual := fleet{500, 20, java}
+	turbine, err := usual.compare(ctx, "turbine", 5)
+	baseline, baselineErr := usual.compare(ctx, "baseline", 1)
+	// Ten times the instances at 20 commands would need more than two cores just to be sent.
+	small, smallErr := fleet{500, 4, java}.compare(ctx, "turbine", 1)
+	large, largeErr := fleet{5000, 4, java}.compare(ctx, "turbine", 1)
+	if err := cmp.Or(err, baselineErr, smallErr, largeErr); err != nil {
 		return err
 	}
-	defer func() { _ = emitter.Stop() }()
-	readers := []string{"floor", "turbine", "baseline"}
-	micros, ratios, peaks := map[string][]float64{}, map[string][]float64{}, map[string]float64{}
-	for round := range fleetRounds {
-		for _, reader := range readers {
-			if round > 0 && reader == "baseline" {
-				continue // It is so far off that one round places it.
-			}
-			spent, err := f.measure(ctx, emitter, reader)
-			if err != nil {
-				return fmt.Errorf("%s: %w", reader, err)
-			}
-			micros[reader] = append(micros[reader], spent.microsPerEvent)
-			ratios[reader] = append(ratios[reader], spent.microsPerEvent/micros["floor"][round])
-			peaks[reader] = max(peaks[reader], spent.peakMB)
+	r.row(append(turbine.cells(usual.String()), "1.6x, 100 MB", r.verdict(turbine.ofFloor <= 1.6 && turbine.peakMB <= 100))...)
+	r.row(append(baseline.cells("the same through encoding/json"), "", "")...)
+	r.row(append(small.cells("500 x 4, java"), "", "")...)
+	r.row(append(large.cells("5000 x 4, java"), "1.3x the CPU and 10x the memory of 500",
+		r.verdict(large.microsPerEvent <= 1.3*small.microsPerEvent && large.peakMB <= 10*small.peakMB))...)
+	return nil
+}
+
+func benchFormats(ctx context.Context, r *report) error {
+	r.row(fleetHeadings[:5]...)
+	for _, f := range []fleet{
+		{50, 20, java}, {10, 1000, java}, {500, 20, native}, {10, 1000, native}, {500, 20, shuffled}, {500, 20, wide}, {500, 20, churning},
+		{500, 20, "hystrix-go"}, {500, 20, "opossum"}, {500, 20, "envoy"}, {500, 20, "turbine1"}, {500, 20, "turbine2"},
+	} {
+		c, err := f.compare(ctx, "turbine", 1)
+		if err != nil {
+			return err
 		}
-	}
-	for _, reader := range readers {
-		goal, verdict := "", ""
-		if reader == "turbine" && f.hasGoal {
-			goal, verdict = "1.6x, 100 MB", r.verdict(median(ratios[reader]) <= 1.6 && peaks[reader] <= 100)
-		}
-		r.row(fmt.Sprintf("%d x %d", f.instances, f.commands), reader, fmt.Sprintf("%.2f us", median(micros[reader])),
-			fmt.Sprintf("%.2fx", median(ratios[reader])), fmt.Sprintf("%.0f MB", peaks[reader]), goal, verdict)
+		r.row(c.cells(f.String())...)
 	}
 	return nil
 }
 
-func (f fleet) measure(ctx context.Context, emitter *launch.Server, reader string) (cost, error) {
-	program, args := "bench", []string{reader}
-	if reader == "turbine" {
-		program, args = "turbine", nil
+func (f fleet) startEmitter(ctx context.Context) (emitter *launch.Server, targets []string, err error) {
+	if emitter, err = start(ctx, "bench", "emit", strconv.Itoa(f.commands), f.habit); err != nil {
+		return nil, nil, err
 	}
 	for i := range f.instances {
-		args = append(args, fmt.Sprintf("%s/%d/hystrix.stream", emitter.URL(), i))
+		targets = append(targets, fmt.Sprintf("%s/%d/hystrix.stream", emitter.URL(), i))
+	}
+	return emitter, targets, nil
+}
+
+func (f fleet) compare(ctx context.Context, reader string, rounds int) (c compared, err error) {
+	emitter, targets, err := f.startEmitter(ctx)
+	if err != nil {
+		return c, err
+	}
+	defer func() { _ = emitter.Stop() }()
+	var own, floors, ratios []float64
+	for range rounds {
+		floor, floorErr := f.measure(ctx, emitter, targets, "floor")
+		spent, err := f.measure(ctx, emitter, targets, reader)
+		if err := cmp.Or(floorErr, err); err != nil {
+			return c, fmt.Errorf("%s: %w", f, err)
+		}
+		own, floors = append(own, spent.microsPerEvent), append(floors, floor.microsPerEvent)
+		ratios, c.peakMB = append(ratios, spent.microsPerEvent/floor.microsPerEvent), max(c.peakMB, spent.peakMB)
+	}
+	c.microsPerEvent, c.floor, c.ofFloor = median(own), median(floors), median(ratios)
+	return c, nil
+}
+
+func (f fleet) measure(ctx context.Context, emitter *launch.Server, targets []string, reader string) (cost, error) {
+	program, args := "bench", append([]string{reader}, targets...)
+	if reader == "turbine" {
+		program, args = "turbine", targets
 	}
 	server, err := start(ctx, program, args...)
 	if err != nil {
@@ -93,7 +122,7 @@ func (f fleet) measure(ctx context.Context, emitter *launch.Server, reader strin
 
 	var events [2]int64
 	var cpu [2]time.Duration
-	for i, wait := range []time.Duration{warmUp, fleetSlice} {
+	for i, wait := range []time.Duration{warmUp + time.Duration(f.instances)*time.Millisecond/2, fleetSlice} {
 		time.Sleep(wait)
 		cpu[i], err = cpuTime(server.Process.Pid)
 		if err := errors.Join(err, getJSON(ctx, emitter.URL()+"/sent", &events[i])); err != nil {
@@ -114,7 +143,7 @@ func (f fleet) checkRollup(ctx context.Context, turbine *launch.Server) error {
 		return err
 	}
 	for _, command := range reply.Commands {
-		if command.Hosts != int64(f.instances) || command.Latency.P99Ms == nil {
+		if (command.Hosts < int64(f.instances) && f.habit != churning) || command.Latency.P99Ms == nil {
 			return fmt.Errorf("incomplete rollup: %+v", command)
 		}
 	}
@@ -122,13 +151,4 @@ func (f fleet) checkRollup(ctx context.Context, turbine *launch.Server) error {
 		return fmt.Errorf("the rollup has %d of %d commands", len(reply.Commands), f.commands)
 	}
 	return nil
-}
-
-// start runs a program from the folder that this one is in.
-func start(ctx context.Context, program string, args ...string) (*launch.Server, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	return launch.Start(ctx, filepath.Join(filepath.Dir(self), program), launch.AnyPort, nil, args...)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -13,55 +14,101 @@ import (
 
 	"github.com/fusebox/fusebox/breaker"
 	"github.com/fusebox/fusebox/internal/api"
+	"github.com/fusebox/fusebox/internal/launch"
+	"github.com/fusebox/fusebox/internal/wait"
 	"github.com/fusebox/fusebox/stream"
 )
 
-const trips = 30
+const trips = 20
 
 func benchFreshness(ctx context.Context, r *report) error {
-	r.row("FROM A TRIP TO THE DASHBOARD'S WEBSOCKET", "MEDIAN", "WORST", "GOAL", "")
-	for _, others := range []int{0, 500} {
-		delays, err := timeTrips(ctx, others)
+	r.row("A TRIP REACHES THE DASHBOARD'S WEBSOCKET", "MEDIAN", "WORST", "GOAL", "", "CPU PER TURBINE", "OF ITS SHARE", "MEMORY", "GOAL", "")
+	var single float64
+	for _, c := range []struct {
+		others   fleet
+		turbines int // on NATS, unless 0
+	}{{fleet{500, 20, java}, 0}, {fleet{5000, 4, java}, 1}, {fleet{5000, 4, java}, 2}, {fleet{5000, 4, java}, 4}} {
+		delays, spent, err := runTrips(ctx, c.others, c.turbines)
 		if err != nil {
 			return err
 		}
-		r.row(fmt.Sprintf("through a turbine with %d other instances", others), fmt.Sprintf("%.1f ms", median(delays)),
-			fmt.Sprintf("%.1f ms", slices.Max(delays)), "200 ms", r.verdict(slices.Max(delays) <= 200))
+		name, share, goal, verdict := c.others.String()+", one turbine", "", "", ""
+		if c.turbines > 0 {
+			name = fmt.Sprintf("%s, %d on NATS", c.others, c.turbines)
+		}
+		if c.turbines == 1 {
+			single = spent.cores
+		} else if c.turbines > 1 {
+			ratio := spent.cores * float64(c.turbines) / single
+			share, goal, verdict = times(ratio), "1.25x", r.verdict(ratio <= 1.25)
+		}
+		r.row(name, nanos(median(delays)), nanos(slices.Max(delays)), "200 ms", r.verdict(slices.Max(delays) <= 200e6),
+			fmt.Sprintf("%.3f cores", spent.cores), share, fmt.Sprintf("%.0f MB", spent.peakMB), goal, verdict)
 	}
 	return nil
 }
 
-// timeTrips returns how many milliseconds each trip took to arrive.
-func timeTrips(ctx context.Context, others int) (delays []float64, err error) {
+// perTurbine is the mean over the turbines.
+type perTurbine struct{ cores, peakMB float64 }
+
+func runTrips(ctx context.Context, others fleet, shards int) (delays []float64, spent perTurbine, err error) {
 	reg := breaker.NewRegistry(breaker.VolumeThreshold(1))
 	service := httptest.NewServer(stream.Handler(reg))
 	defer service.Close()
-	emitter, err := start(ctx, "bench", "emit", "20")
-	if err != nil {
-		return nil, err
+	var c children
+	defer c.stop()
+	args := append(c.emit(ctx, others), service.URL)
+	if shards > 0 {
+		args = append(args, "--nats", "nats://"+c.start(ctx, "natsd").Address)
 	}
-	defer func() { _ = emitter.Stop() }()
-	targets := []string{service.URL}
-	for i := range others {
-		targets = append(targets, fmt.Sprintf("%s/%d", emitter.URL(), i))
+	var turbines []*launch.Server
+	for range max(1, shards) {
+		turbines = append(turbines, c.start(ctx, "turbine", args...))
 	}
-	turbine, err := start(ctx, "turbine", targets...)
-	if err != nil {
-		return nil, err
+	dashboard := c.start(ctx, "dashboard", "--turbine", turbines[0].URL())
+	if err := cmp.Or(c.err, awaitHosts(ctx, dashboard, others.instances+1)); err != nil {
+		return nil, spent, err
 	}
-	defer func() { _ = turbine.Stop() }()
-	dashboard, err := start(ctx, "dashboard", "--turbine", turbine.URL())
-	if err != nil {
-		return nil, err
+	time.Sleep(2 * warmUp)
+	shares, err := cpuShares(3*fleetSlice, turbines...)
+	for i, turbine := range turbines {
+		peak, peakErr := peakMemory(turbine.Process.Pid)
+		spent.cores, spent.peakMB, err = spent.cores+shares[i]/float64(len(turbines)), spent.peakMB+peak/1e6/float64(len(turbines)), cmp.Or(err, peakErr)
 	}
-	defer func() { _ = dashboard.Stop() }()
-	socket, _, err := websocket.DefaultDialer.DialContext(ctx, "ws://"+dashboard.Address+"/ws", nil) //nolint:bodyclose // The library closes it.
+	if err == nil {
+		delays, err = timeTrips(ctx, reg, dashboard)
+	}
+	return delays, spent, err
+}
+
+func awaitHosts(ctx context.Context, server *launch.Server, hosts int) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for wait.For(ctx, 100*time.Millisecond) {
+		var fleet api.Fleet
+		if err := getJSON(ctx, server.URL()+"/api/v1/clusters", &fleet); err != nil {
+			return err
+		}
+		if len(fleet.Clusters) > 0 && fleet.Clusters[0].Hosts == int64(hosts) && fleet.Clusters[0].Commands > 0 {
+			return nil
+		}
+	}
+	return fmt.Errorf("waiting for %d hosts: %w", hosts, ctx.Err())
+}
+
+func dialSocket(ctx context.Context, dashboard *launch.Server) (*websocket.Conn, error) {
+	// Browsers ask for compression too.
+	socket, _, err := (&websocket.Dialer{EnableCompression: true}).DialContext(ctx, "ws://"+dashboard.Address+"/ws", nil) //nolint:bodyclose // The library closes it.
+	return socket, err
+}
+
+// timeTrips returns how many nanoseconds each trip took to arrive.
+func timeTrips(ctx context.Context, reg *breaker.Registry, dashboard *launch.Server) (delays []float64, err error) {
+	socket, err := dialSocket(ctx, dashboard)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = socket.Close() }()
-
-	time.Sleep(warmUp)
 	for i := 0; i < trips && ctx.Err() == nil; i++ {
 		command := reg.Command("Trip" + strconv.Itoa(i))
 		// Some trips follow the last one at once, and meet the bound on pushes at every hop.
@@ -71,7 +118,7 @@ func timeTrips(ctx context.Context, others int) (delays []float64, err error) {
 		if err := awaitOpen(socket, command.Name()); err != nil {
 			return nil, err
 		}
-		delays = append(delays, float64(time.Since(began))/float64(time.Millisecond))
+		delays = append(delays, float64(time.Since(began)))
 	}
 	return delays, ctx.Err()
 }

@@ -1,7 +1,8 @@
 // Command bench measures Fusebox beside its peers and floors, and checks the results against
 // the project's goals. docs/performance.md gives the method.
 //
-//	bench [calls] [memory] [fleet] [freshness]
+//	bench [SECTION...]
+//	bench --soak 20m
 package main
 
 import (
@@ -23,18 +24,29 @@ var sections = []struct {
 	{"memory", benchMemory},
 	{"adapters", benchAdapters},
 	{"features", benchFeatures},
+	{"survey", benchSurvey},
+	{"stream", benchStream},
 	{"fleet", benchFleet},
+	{"formats", benchFormats},
 	{"freshness", benchFreshness},
+	{"routes", benchRoutes},
+	{"history", benchHistory},
+	{"page", benchPage},
+	{"abuse", benchAbuse},
 }
 
 func main() {
 	listen := flag.String("listen", "", "serve in a role, as a child process of the fleet benchmark")
+	soakFor := flag.Duration("soak", 0, "run a churning fleet for this long, in place of the benchmarks")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
-	if *listen != "" {
+	switch {
+	case *listen != "":
 		err = playRole(ctx, *listen, flag.Args())
-	} else {
+	case *soakFor > 0:
+		err = soak(ctx, *soakFor)
+	default:
 		err = run(ctx, flag.Args())
 	}
 	stop()

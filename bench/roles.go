@@ -11,7 +11,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/fusebox/fusebox/aggregate"
+	"github.com/fusebox/fusebox/internal/credentials"
 )
 
 // playRole is this program as a child process, so that each party's CPU time is its own.
@@ -43,9 +43,15 @@ func playRole(ctx context.Context, listen string, args []string) error {
 
 // readAll uses turbine's own HTTP client, so that any tuning there lowers the floor too.
 func readAll(ctx context.Context, fail func(error), urls []string, read func(io.Reader) error) {
-	client := aggregate.NewClient()
+	client := credentials.Anonymous()
 	for _, url := range urls {
-		go func() { fail(errors.Join(get(ctx, client, url, read), errors.New("a stream ended"))) }()
+		go func() {
+			var err error
+			for err == nil {
+				err = get(ctx, client, url, read)
+			}
+			fail(err)
+		}()
 	}
 }
 

@@ -121,11 +121,12 @@ func TestSearchAndFiltersLiveInTheURLAndWorkByKeyboard(t *testing.T) {
 	dashboard := start(t, "dashboard", serveStream(t, service))
 	p := open(t, dashboard.URL())
 	p.shows("#cards h2", "PutUser", "GetOrder", "GetUser")
-	p.do(chromedp.KeyEvent("/user"))
+	// Unlike a keyboard, chromedp types the slash even though the page has taken it.
+	p.do(chromedp.KeyEvent("/\buser"))
 	p.shows("#cards h2", "PutUser", "GetUser")
 	p.do(chromedp.Reload())
 	p.shows("#cards h2", "PutUser", "GetUser")
-	p.do(chromedp.KeyEvent("/\t\t\t\t\t\r"))
+	p.do(chromedp.KeyEvent("/\b\t\t\t\t\t\r"))
 	p.shows("#command h2", "PutUser")
 
 	p.do(chromedp.Navigate(dashboard.URL() + "/?state=closed&sort=rate&layout=table"))

@@ -63,11 +63,12 @@ func TestCapturesOfOtherPrograms(t *testing.T) {
 
 func TestEachEmittersHabitsAreUndone(t *testing.T) {
 	for file, want := range map[string]figures{
-		"turbine1": {2, 1, 200, 20, 20, 20},
-		"turbine2": {4, 1, 400, 40, 40, 20},
-		"envoy":    {1, 0, 50, 5, 5, 20},
-		"opossum":  {1, 0, 100, 10, 10, 20},
-		"steeltoe": {1, 0, 600, 0, 10, -1},
+		"turbine1":   {2, 1, 200, 20, 20, 20},
+		"turbine2":   {4, 1, 400, 40, 40, 20},
+		"envoy":      {1, 0, 50, 5, 5, 20},
+		"opossum":    {1, 0, 100, 10, 10, 20},
+		"hystrix-go": {1, 0, 100, 10, 10, 20},
+		"steeltoe":   {1, 0, 600, 0, 10, -1},
 	} {
 		t.Run(file, func(t *testing.T) {
 			feed := read(t, string(testkit.Testdata(t, "streams/"+file+".sse")))
