@@ -3,6 +3,7 @@ package aggregate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -63,8 +64,10 @@ func startInstance(c *Cluster, target listedTarget) *instance {
 func (in *instance) follow(ctx context.Context) {
 	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
 		start := time.Now()
-		in.connect(ctx)
-		if time.Since(start) > steadyAfter {
+		ended := in.connect(ctx)
+		if _, refused := errors.AsType[*stream.LimitError](ended); refused {
+			backoff = maxBackoff // Each try costs as much as the limit allows.
+		} else if time.Since(start) > steadyAfter {
 			backoff = firstBackoff
 		}
 		if !wait.For(ctx, backoff/2+rand.N(backoff/2)) {
@@ -73,8 +76,8 @@ func (in *instance) follow(ctx context.Context) {
 	}
 }
 
-// connect returns when the connection has ended.
-func (in *instance) connect(ctx context.Context) {
+// connect returns why the connection has ended.
+func (in *instance) connect(ctx context.Context) error {
 	options, target := &in.cluster.aggregator.options, in.target.Load()
 	feed := stream.NewFeed(in.id, in.cluster.raise, options.Limits)
 	defer feed.Release()
@@ -101,6 +104,7 @@ func (in *instance) connect(ctx context.Context) {
 	if ctx.Err() == nil {
 		in.logProblem(target.Redact(Explain(err)))
 	}
+	return err
 }
 
 func whyEnded(connection context.Context, err error, read stream.Status) error {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fusebox/fusebox/internal/api"
+	"github.com/fusebox/fusebox/internal/launch"
 	"github.com/fusebox/fusebox/internal/wait"
 )
 
@@ -42,20 +43,20 @@ func misbehave(w http.ResponseWriter, r *http.Request) {
 func benchAbuse(ctx context.Context, r *report) error {
 	sources := httptest.NewServer(http.HandlerFunc(misbehave))
 	defer sources.Close()
-	var c children
-	defer c.stop()
-	dashboard := c.start(ctx, "dashboard", sources.URL+"/healthy", sources.URL+"/endless", sources.URL+"/names", sources.URL+"/nested", sources.URL+"/absurd")
+	var c launch.Group
+	defer c.Stop()
+	dashboard := startDashboard(ctx, &c, sources.URL+"/healthy", sources.URL+"/endless", sources.URL+"/names", sources.URL+"/nested", sources.URL+"/absurd")
 	exact, looks := 0, 0
-	for time.Sleep(warmUp); looks < 100 && c.err == nil; looks++ {
+	for time.Sleep(warmUp); looks < 100 && c.Err == nil; looks++ {
 		var reply struct{ Commands []api.Command }
-		if c.err = getJSON(ctx, dashboard.URL()+"/api/v1/clusters/default/commands", &reply); slices.ContainsFunc(reply.Commands,
+		if c.Err = getJSON(ctx, dashboard.URL()+"/api/v1/clusters/default/commands", &reply); slices.ContainsFunc(reply.Commands,
 			func(c api.Command) bool { return c.Name == "Get" && c.Calls == 42 }) {
 			exact++
 		}
 		time.Sleep(200 * time.Millisecond)
 	}
-	if c.err != nil {
-		return c.err
+	if c.Err != nil {
+		return c.Err
 	}
 	peak, err := peakMemory(dashboard.Process.Pid)
 	r.row("BESIDE FOUR SOURCES THAT MISBEHAVE", "EXACT", "PEAK MEMORY", "GOAL", "")

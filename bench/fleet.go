@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/fusebox/fusebox/internal/api"
@@ -74,26 +75,30 @@ func benchFormats(ctx context.Context, r *report) error {
 	return nil
 }
 
-func (f fleet) startEmitter(ctx context.Context) (emitter *launch.Server, targets []string, err error) {
-	if emitter, err = start(ctx, "bench", "emit", strconv.Itoa(f.commands), f.habit); err != nil {
-		return nil, nil, err
-	}
+// emit starts the fleet's emitter, and returns its targets.
+func (f fleet) emit(ctx context.Context, g *launch.Group) (targets []string) {
+	emitter := g.Start(ctx, "bench", "emit", strconv.Itoa(f.commands), f.habit)
 	for i := range f.instances {
-		targets = append(targets, fmt.Sprintf("%s/%d/hystrix.stream", emitter.URL(), i))
+		targets = append(targets, fmt.Sprintf("%s/%d", emitter.URL(), i))
 	}
-	return emitter, targets, nil
+	return targets
+}
+
+func startDashboard(ctx context.Context, g *launch.Group, args ...string) *launch.Server {
+	return g.Start(ctx, "dashboard", append(args, "--data", g.Folder())...)
 }
 
 func (f fleet) compare(ctx context.Context, reader string, rounds int) (c compared, err error) {
-	emitter, targets, err := f.startEmitter(ctx)
-	if err != nil {
-		return c, err
+	var g launch.Group
+	defer g.Stop()
+	targets := f.emit(ctx, &g)
+	if g.Err != nil {
+		return c, g.Err
 	}
-	defer func() { _ = emitter.Stop() }()
 	var own, floors, ratios []float64
 	for range rounds {
-		floor, floorErr := f.measure(ctx, emitter, targets, "floor")
-		spent, err := f.measure(ctx, emitter, targets, reader)
+		floor, floorErr := f.measure(ctx, targets, "floor")
+		spent, err := f.measure(ctx, targets, reader)
 		if err := cmp.Or(floorErr, err); err != nil {
 			return c, fmt.Errorf("%s: %w", f, err)
 		}
@@ -104,16 +109,18 @@ func (f fleet) compare(ctx context.Context, reader string, rounds int) (c compar
 	return c, nil
 }
 
-func (f fleet) measure(ctx context.Context, emitter *launch.Server, targets []string, reader string) (cost, error) {
+func (f fleet) measure(ctx context.Context, targets []string, reader string) (cost, error) {
 	program, args := "bench", append([]string{reader}, targets...)
 	if reader == "turbine" {
 		program, args = "turbine", targets
 	}
-	server, err := start(ctx, program, args...)
+	var g launch.Group
+	defer g.Stop()
+	server := g.Start(ctx, program, args...)
+	err := g.Err
 	if err != nil {
 		return cost{}, err
 	}
-	defer func() { _ = server.Stop() }()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	if reader == "turbine" {
@@ -125,7 +132,7 @@ func (f fleet) measure(ctx context.Context, emitter *launch.Server, targets []st
 	for i, wait := range []time.Duration{warmUp + time.Duration(f.instances)*time.Millisecond/2, fleetSlice} {
 		time.Sleep(wait)
 		cpu[i], err = cpuTime(server.Process.Pid)
-		if err := errors.Join(err, getJSON(ctx, emitter.URL()+"/sent", &events[i])); err != nil {
+		if err := errors.Join(err, getJSON(ctx, strings.TrimSuffix(targets[0], "0")+"sent", &events[i])); err != nil {
 			return cost{}, err
 		}
 	}

@@ -22,8 +22,8 @@ import (
 const trips = 20
 
 func benchFreshness(ctx context.Context, r *report) error {
-	r.row("A TRIP REACHES THE DASHBOARD'S WEBSOCKET", "MEDIAN", "WORST", "GOAL", "", "CPU PER TURBINE", "OF ITS SHARE", "MEMORY", "GOAL", "")
-	var single float64
+	r.row("A TRIP REACHES THE DASHBOARD'S WEBSOCKET", "MEDIAN", "WORST", "GOAL", "", "CPU PER TURBINE", "OF ITS SHARE", "THE FLOOR'S", "MEMORY", "GOAL", "")
+	var single perTurbine
 	for _, c := range []struct {
 		others   fleet
 		turbines int // on NATS, unless 0
@@ -32,41 +32,64 @@ func benchFreshness(ctx context.Context, r *report) error {
 		if err != nil {
 			return err
 		}
-		name, share, goal, verdict := c.others.String()+", one turbine", "", "", ""
+		name, share, floorShare, goal, verdict := c.others.String()+", one turbine", "", "", "", ""
 		if c.turbines > 0 {
 			name = fmt.Sprintf("%s, %d on NATS", c.others, c.turbines)
 		}
 		if c.turbines == 1 {
-			single = spent.cores
+			single = spent
 		} else if c.turbines > 1 {
-			ratio := spent.cores * float64(c.turbines) / single
+			ratio := spent.cores * float64(c.turbines) / single.cores
+			floorShare = times(spent.floorCores * float64(c.turbines) / single.floorCores)
 			share, goal, verdict = times(ratio), "1.25x", r.verdict(ratio <= 1.25)
 		}
 		r.row(name, nanos(median(delays)), nanos(slices.Max(delays)), "200 ms", r.verdict(slices.Max(delays) <= 200e6),
-			fmt.Sprintf("%.3f cores", spent.cores), share, fmt.Sprintf("%.0f MB", spent.peakMB), goal, verdict)
+			fmt.Sprintf("%.3f cores", spent.cores), share, floorShare, fmt.Sprintf("%.0f MB", spent.peakMB), goal, verdict)
 	}
 	return nil
 }
 
 // perTurbine is the mean over the turbines.
-type perTurbine struct{ cores, peakMB float64 }
+type perTurbine struct{ cores, floorCores, peakMB float64 }
+
+// floorCores divides the targets between processes that only read them, and returns the mean of their CPU.
+func floorCores(ctx context.Context, targets []string, processes int) (mean float64, err error) {
+	var g launch.Group
+	defer g.Stop()
+	var readers []*launch.Server
+	for share := range slices.Chunk(targets, len(targets)/processes) {
+		readers = append(readers, g.Start(ctx, "bench", append([]string{"floor"}, share...)...))
+	}
+	if g.Err != nil {
+		return 0, g.Err
+	}
+	time.Sleep(2 * warmUp)
+	shares, err := cpuShares(fleetSlice, readers...)
+	for _, share := range shares {
+		mean += share / float64(processes)
+	}
+	return mean, err
+}
 
 func runTrips(ctx context.Context, others fleet, shards int) (delays []float64, spent perTurbine, err error) {
 	reg := breaker.NewRegistry(breaker.VolumeThreshold(1))
 	service := httptest.NewServer(stream.Handler(reg))
 	defer service.Close()
-	var c children
-	defer c.stop()
-	args := append(c.emit(ctx, others), service.URL)
+	var c launch.Group
+	defer c.Stop()
+	args := others.emit(ctx, &c)
 	if shards > 0 {
-		args = append(args, "--nats", "nats://"+c.start(ctx, "natsd").Address)
+		if spent.floorCores, err = floorCores(ctx, args, shards); err != nil {
+			return nil, spent, err
+		}
+		args = append(args, "--nats", "nats://"+c.Start(ctx, "natsd").Address)
 	}
 	var turbines []*launch.Server
 	for range max(1, shards) {
-		turbines = append(turbines, c.start(ctx, "turbine", args...))
+		turbines = append(turbines, c.Start(ctx, "turbine", append(args, service.URL)...))
 	}
-	dashboard := c.start(ctx, "dashboard", "--turbine", turbines[0].URL())
-	if err := cmp.Or(c.err, awaitHosts(ctx, dashboard, others.instances+1)); err != nil {
+	dashboard := startDashboard(ctx, &c, "--turbine", turbines[0].URL())
+	if err := cmp.Or(c.Err, awaitHosts(ctx, dashboard, others.instances+1)); err != nil {
 		return nil, spent, err
 	}
 	time.Sleep(2 * warmUp)

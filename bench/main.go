@@ -29,6 +29,7 @@ var sections = []struct {
 	{"fleet", benchFleet},
 	{"formats", benchFormats},
 	{"freshness", benchFreshness},
+	{"recovery", benchRecovery},
 	{"routes", benchRoutes},
 	{"history", benchHistory},
 	{"page", benchPage},

@@ -7,6 +7,8 @@ import (
 	"os"
 
 	"github.com/chromedp/chromedp"
+
+	"github.com/fusebox/fusebox/internal/launch"
 )
 
 func startBrowser(ctx context.Context) (context.Context, context.CancelFunc) {
@@ -28,12 +30,12 @@ func inPage(browser context.Context, body string) (float64, error) {
 }
 
 func benchPage(ctx context.Context, r *report) error {
-	var c children
-	defer c.stop()
-	dashboard := c.start(ctx, "dashboard", c.emit(ctx, fleet{2, 1000, java})...)
+	var c launch.Group
+	defer c.Stop()
+	dashboard := startDashboard(ctx, &c, fleet{2, 1000, java}.emit(ctx, &c)...)
 	browser, quit := startBrowser(ctx)
 	defer quit()
-	if err := cmp.Or(c.err, awaitHosts(ctx, dashboard, 2), chromedp.Do(browser, chromedp.Navigate(dashboard.URL()+"/healthz"))); err != nil {
+	if err := cmp.Or(c.Err, awaitHosts(ctx, dashboard, 2), chromedp.Do(browser, chromedp.Navigate(dashboard.URL()+"/healthz"))); err != nil {
 		return err
 	}
 	r.row("THE PAGE WITH 1,000 COMMANDS", "FIRST FIGURES", "GOAL", "", "FRAMES A SECOND, SCROLLING", "GOAL", "")

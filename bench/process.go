@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/fusebox/fusebox/internal/launch"
 )
 
 // cpuTime adds up a process's threads. Linux counts them in nanoseconds, and the process
@@ -39,4 +42,19 @@ func peakMemory(pid int) (float64, error) {
 	var kibibytes float64
 	_, err = fmt.Sscan(rest, &kibibytes)
 	return 1024 * kibibytes, err
+}
+
+// cpuShares returns the share of a core that each program uses over a while.
+func cpuShares(over time.Duration, servers ...*launch.Server) (shares []float64, err error) {
+	shares = make([]float64, len(servers))
+	for _, sign := range []float64{-1, 1} {
+		for i, server := range servers {
+			used, readErr := cpuTime(server.Process.Pid)
+			shares[i], err = shares[i]+sign*float64(used)/float64(over), cmp.Or(err, readErr)
+		}
+		if sign < 0 {
+			time.Sleep(over)
+		}
+	}
+	return shares, err
 }

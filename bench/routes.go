@@ -45,20 +45,20 @@ func benchRoutes(ctx context.Context, r *report) error {
 		rows = append(rows, []string{route})
 	}
 	for _, f := range []fleet{{500, 4, java}, {5000, 4, java}, {2, 1000, java}, {2, 10_000, java}} {
-		var c children
-		dashboard := c.start(ctx, "dashboard", c.emit(ctx, f)...)
+		var c launch.Group
+		dashboard := startDashboard(ctx, &c, f.emit(ctx, &c)...)
 		rows[0] = append(rows[0], fmt.Sprintf("%d x %d", f.instances, f.commands))
-		if c.err == nil {
-			c.err = awaitHosts(ctx, dashboard, f.instances)
+		if c.Err == nil {
+			c.Err = awaitHosts(ctx, dashboard, f.instances)
 		}
 		time.Sleep(warmUp)
-		for i := 0; i < len(routes) && c.err == nil; i++ {
+		for i := 0; i < len(routes) && c.Err == nil; i++ {
 			var took raced
-			took, c.err = timeRoute(ctx, dashboard.URL()+routes[i])
+			took, c.Err = timeRoute(ctx, dashboard.URL()+routes[i])
 			rows[i+1] = append(rows[i+1], nanos(took.ours)+" ("+nanos(took.theirs)+")")
 		}
-		if c.stop(); c.err != nil {
-			return c.err
+		if c.Stop(); c.Err != nil {
+			return c.Err
 		}
 	}
 	for _, row := range rows {
@@ -68,11 +68,11 @@ func benchRoutes(ctx context.Context, r *report) error {
 }
 
 func benchViewers(ctx context.Context, r *report) error {
-	var c children
-	defer c.stop()
-	dashboard := c.start(ctx, "dashboard", c.emit(ctx, fleet{2, 1000, java})...)
-	if c.err != nil {
-		return c.err
+	var c launch.Group
+	defer c.Stop()
+	dashboard := startDashboard(ctx, &c, fleet{2, 1000, java}.emit(ctx, &c)...)
+	if c.Err != nil {
+		return c.Err
 	}
 	var cores []float64
 	for _, more := range []int{1, 199} {
@@ -108,20 +108,20 @@ func benchHistory(ctx context.Context, r *report) error {
 }
 
 func measureHistory(ctx context.Context, r *report, commands int) error {
-	var c children
-	defer c.stop()
+	var c launch.Group
+	defer c.Stop()
 	config := history.DefaultConfig()
-	config.Dir = c.folder()
+	config.Dir = c.Folder()
 	sample, write, err := fillHistory(config, commands)
 	if err != nil {
 		return err
 	}
 	began := time.Now()
 	file, err := os.ReadFile(filepath.Join(config.Dir, "history.db"))
-	reading, targets := time.Since(began), c.emit(ctx, fleet{1, commands, java})
+	reading, targets := time.Since(began), fleet{1, commands, java}.emit(ctx, &c)
 	began = time.Now()
-	dashboard := c.start(ctx, "dashboard", append(targets, "--data", config.Dir)...)
-	if err := cmp.Or(err, c.err, get(ctx, plainClient, dashboard.URL()+"/healthz", discard)); err != nil {
+	dashboard := c.Start(ctx, "dashboard", append(targets, "--data", config.Dir)...)
+	if err := cmp.Or(err, c.Err, get(ctx, plainClient, dashboard.URL()+"/healthz", discard)); err != nil {
 		return err
 	}
 	startUp := time.Since(began)

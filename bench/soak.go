@@ -74,18 +74,18 @@ func (f *soakFleet) live(ctx context.Context) {
 
 // soak runs a churning fleet under a turbine and a dashboard with viewers, and checks that nothing grows or is lost.
 func soak(ctx context.Context, length time.Duration) error {
-	var c children
-	defer c.stop()
-	f := &soakFleet{path: filepath.Join(c.folder(), "targets")}
+	var c launch.Group
+	defer c.Stop()
+	f := &soakFleet{path: filepath.Join(c.Folder(), "targets")}
 	f.list(slices.Clone)
 	// The cluster is declared, so that it is there to ask about when its last host has gone.
-	config := filepath.Join(c.folder(), "turbine.yml")
-	c.err = cmp.Or(c.err, os.WriteFile(config, []byte("clusters: {default: {}}"), 0o600))
-	turbine := c.start(ctx, "turbine", "--targets", f.path, "--config", config)
-	dashboard := c.start(ctx, "dashboard", "--turbine", turbine.URL())
+	config := filepath.Join(c.Folder(), "turbine.yml")
+	c.Err = cmp.Or(c.Err, os.WriteFile(config, []byte("clusters: {default: {}}"), 0o600))
+	turbine := c.Start(ctx, "turbine", "--targets", f.path, "--config", config)
+	dashboard := startDashboard(ctx, &c, "--turbine", turbine.URL())
 	browser, quit := startBrowser(ctx)
 	defer quit()
-	if err := cmp.Or(c.err, f.err, chromedp.Do(browser, chromedp.Navigate(dashboard.URL()))); err != nil {
+	if err := cmp.Or(c.Err, f.err, chromedp.Do(browser, chromedp.Navigate(dashboard.URL()))); err != nil {
 		return err
 	}
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/fusebox/fusebox/breaker"
 	"github.com/fusebox/fusebox/breaker/config"
+	"github.com/fusebox/fusebox/internal/launch"
 	"github.com/fusebox/fusebox/stream"
 )
 
@@ -80,9 +81,9 @@ func ownCores() float64 {
 }
 
 func benchSettings(ctx context.Context, r *report) error {
-	var c children
-	defer c.stop()
-	path := filepath.Join(c.folder(), "application.yml")
+	var c launch.Group
+	defer c.Stop()
+	path := filepath.Join(c.Folder(), "application.yml")
 	if err := r.print(); err != nil {
 		return err
 	}

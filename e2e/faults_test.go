@@ -5,7 +5,7 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"regexp"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -25,12 +25,12 @@ func TestPageAndStreamStayLiveThroughNginxUnderAPrefix(t *testing.T) {
 	t.Parallel()
 	service, address, folder := source("Get", ms, m.Counts{m.Success: 1}), freeAddress(), t.TempDir()
 	dashboard := start(t, "dashboard", serveStream(t, service))
-	documented := regexp.MustCompile("(?s)```nginx\n(.*?)```").FindStringSubmatch(testkit.Read(t, "docs/operations.md"))[1]
+	documented := codeBlocks(t, "docs/operations.md", "nginx")[0]
 	config := fmt.Sprintf("daemon off; master_process off; pid %s/pid; events {} http { access_log off; ", folder)
 	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
 		config += kind + "_temp_path " + folder + "; "
 	}
-	config += "server { listen " + address + "; " + regexp.MustCompile(`127\.0\.0\.1:7979`).ReplaceAllString(documented, dashboard.Address) + "} }"
+	config += "server { listen " + address + "; " + strings.ReplaceAll(documented, "127.0.0.1:7979", dashboard.Address) + "} }"
 	runOther(t, "nginx", "-e", "stderr", "-c", testkit.File(t, "nginx.conf", config))
 	base := "http://" + address + "/fusebox/"
 	testkit.Eventually(t, func(t *assert.CollectT) { getJSON(t, base+"healthz", new(any)) })

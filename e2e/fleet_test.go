@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -16,10 +17,14 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
+	"github.com/fusebox/fusebox/aggregate"
 	"github.com/fusebox/fusebox/breaker"
 	"github.com/fusebox/fusebox/internal/api"
 	"github.com/fusebox/fusebox/internal/launch"
+	"github.com/fusebox/fusebox/internal/natslink"
+	"github.com/fusebox/fusebox/internal/shard"
 	"github.com/fusebox/fusebox/internal/testkit"
 	m "github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
@@ -241,4 +246,27 @@ func TestShortJobIsSeenByItsLastPush(t *testing.T) {
 	require.NoError(t, stop())
 	awaitCalls(t, turbine, "default", 11)
 	assert.Error(t, natspush.Start(job, "nats://"+freeAddress())())
+}
+
+func TestMemberAndPusherLeaveNoGoroutines(t *testing.T) {
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	broker := startNATS(t, freeAddress(), server.Options{})
+	defer broker.Shutdown()
+	conn, err := natslink.Connect(broker.ClientURL())
+	require.NoError(t, err)
+	defer conn.Close()
+	fleet := aggregate.New(aggregate.Options{})
+	defer fleet.Close()
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	ended := make(chan error, 1)
+	go func() {
+		ended <- shard.New(conn, natspush.DefaultFleet, fleet, stream.DefaultLimits(), slog.New(slog.DiscardHandler)).Run(ctx, nil)
+	}()
+
+	stopPushing := natspush.Start(testkit.NewSource(), broker.ClientURL())
+	testkit.Eventually(t, func(t *assert.CollectT) { assert.NotNil(t, fleet.Cluster("default")) })
+	require.NoError(t, stopPushing())
+	stop()
+	assert.NoError(t, <-ended)
 }

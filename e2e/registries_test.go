@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -32,6 +33,8 @@ func submit(t *testing.T, client *http.Client, method, url, body string) {
 		require.NoError(t, err)
 		if request.Header.Set("Content-Type", "application/json"); method == http.MethodPatch {
 			request.Header.Set("Content-Type", "application/merge-patch+json")
+		} else if strings.Contains(body, "apiVersion: ") {
+			request.Header.Set("Content-Type", "application/yaml")
 		}
 		response, err := client.Do(request)
 		require.NoError(t, err)
@@ -99,4 +102,16 @@ func TestRealKubernetes(t *testing.T) {
 	awaitCalls(t, turbine, "shop", 11)
 	submit(t, admin, http.MethodDelete, pods+"/annotated", "")
 	awaitCalls(t, turbine, "shop", 1)
+
+	t.Run("the manifests are accepted", func(t *testing.T) {
+		submit(t, admin, http.MethodPost, "https://"+address+"/api/v1/namespaces", `{"metadata":{"name":"fusebox"}}`)
+		for manifest := range strings.SplitSeq(testkit.Read(t, "deploy/kubernetes.yml"), "\n---\n") {
+			head := regexp.MustCompile(`apiVersion: (\S+)\nkind: (\w+)\nmetadata: \{name: fusebox(, namespace)?`).FindStringSubmatch(manifest)
+			path := strings.Replace("/apis/"+head[1], "/apis/v1", "/api/v1", 1)
+			if head[3] != "" {
+				path += "/namespaces/fusebox"
+			}
+			submit(t, admin, http.MethodPost, "https://"+address+path+"/"+strings.ToLower(head[2])+"s?fieldValidation=Strict", manifest)
+		}
+	})
 }

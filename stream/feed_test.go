@@ -108,7 +108,7 @@ func TestFramingVaries(t *testing.T) {
 		"pings":          "ping: \n\n: ping\n:\nid: 4\nretry: 100\ndata: " + a + "\n\ndata: {\"type\":\"ping\"}\n\ndata:\n\ndata: " + b + "\n\n",
 		"named events":   "event: message\ndata: " + a + "\n\nevent: other\ndata: " + b + "\n\n",
 		"several lines":  "data: " + strings.ReplaceAll(a, ",", ",\ndata: ") + "\n\ndata: " + b + "\n\n",
-		"long line":      "data: " + a[:len(a)-1] + `,"extra":"` + strings.Repeat("x", 100_000) + "\"}\n\ndata: " + b + "\n\n",
+		"long line":      "data: " + a[:len(a)-1] + `,"extra":"` + strings.Repeat("x", 100_000) + "\"}\n\ndata: " + b[:len(b)-1] + strings.Repeat(" ", 150_000) + "}\ndata: " + a + strings.Repeat(" ", 20_000),
 		"unknown type":   `data: {"type":"HystrixConfig","commands":{"A":{}}}` + "\n\ndata: " + a + "\n\ndata: " + b + "\n\n",
 	} {
 		feed := stream.NewFeed("host", nil, stream.DefaultLimits())

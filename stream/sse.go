@@ -5,10 +5,11 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"time"
 )
 
-const readBuffer = 16 << 10
+const readBuffer = 8 << 10
 
 // eventSink takes what readEvents finds.
 type eventSink interface {
@@ -112,19 +113,33 @@ type lineReader struct {
 func (l *lineReader) next() ([]byte, error) {
 	line, err := l.in.ReadSlice('\n')
 	if errors.Is(err, bufio.ErrBufferFull) {
-		l.long = append(l.long[:0], line...)
-		for errors.Is(err, bufio.ErrBufferFull) && len(l.long) <= l.limits.EventBytes {
-			line, err = l.in.ReadSlice('\n')
-			// append grows a large slice by a quarter, and would leave five times the line as garbage.
-			if len(l.long)+len(line) > cap(l.long) {
-				l.long = append(make([]byte, 0, min(2*cap(l.long), l.limits.EventBytes)+readBuffer), l.long...)
-			}
-			l.long = append(l.long, line...)
-		}
-		line = l.long
+		line, err = l.readLong(line)
 	}
 	if len(line) > l.limits.EventBytes {
 		return nil, l.limits.eventTooLarge()
 	}
 	return bytes.TrimRight(line, "\r\n"), err
+}
+
+// readLong gathers what does not fit in l.long in pieces, and joins them only if the line ends in
+// time. Growing one slice would make an endless line cost several times the limit.
+func (l *lineReader) readLong(piece []byte) ([]byte, error) {
+	l.long = l.long[:0]
+	pieces, size := [][]byte{nil}, 0
+	for err := bufio.ErrBufferFull; ; piece, err = l.in.ReadSlice('\n') {
+		if size += len(piece); size > l.limits.EventBytes {
+			return nil, l.limits.eventTooLarge()
+		} else if size <= cap(l.long) {
+			l.long = append(l.long, piece...)
+		} else {
+			pieces = append(pieces, bytes.Clone(piece))
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			if pieces[0] = l.long; len(pieces) > 1 {
+				// The next line is likely to be a little longer or shorter.
+				l.long = slices.Concat(append(pieces, make([]byte, size/8))...)[:size]
+			}
+			return l.long, err
+		}
+	}
 }

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/fusebox/fusebox/metrics"
@@ -99,6 +100,10 @@ func (t *seriesTable) add(key metrics.Key) {
 		t.places = map[metrics.Key]int{}
 	}
 	t.places[key] = len(t.snapshot.Series)
+	// append grows a large slice by a quarter, which would leave four times its size as garbage.
+	if all := t.snapshot.Series; len(all) == cap(all) && len(all) > 256 {
+		t.snapshot.Series = slices.Grow(all, len(all))
+	}
 	t.snapshot.Series = append(t.snapshot.Series, metrics.Series{Key: key})
 	t.seenAt = append(t.seenAt, 0)
 }

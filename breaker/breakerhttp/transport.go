@@ -70,7 +70,7 @@ func (t *Transport) CloseIdleConnections() { (&http.Client{Transport: t.base}).C
 type exchange struct {
 	base    http.RoundTripper
 	request *http.Request
-	body cancellingBody
+	body    cancellingBody
 
 	mu                  sync.Mutex
 	started, callerLeft bool

@@ -9,19 +9,20 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/fusebox/fusebox/internal/launch"
+	"github.com/fusebox/fusebox/internal/wait"
 )
 
 func main() {
 	listen := flag.String("listen", "127.0.0.1:7979", "address of the dashboard")
+	cluster := flag.Bool("cluster", false, "run three turbines that share the shops over NATS")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	err := run(ctx, *listen)
+	err := run(ctx, *listen, *cluster)
 	interrupted := ctx.Err() != nil
 	stop()
 	if err != nil && !interrupted {
@@ -30,63 +31,59 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, listen string) error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	data, err := os.MkdirTemp("", "fusebox-demo")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(data) }()
+func run(ctx context.Context, listen string, cluster bool) error {
 	backend := httptest.NewServer(newBackend())
 	defer backend.Close()
-
-	var programs []*launch.Server
-	defer func() {
-		for _, program := range slices.Backward(programs) {
-			_ = program.Stop()
-		}
-	}()
+	running := launch.Group{Output: os.Stderr}
+	defer running.Stop()
 	ctx, cancel := context.WithCancel(ctx)
 	var visitors sync.WaitGroup
 	defer visitors.Wait()
 	defer cancel()
-	start := func(name, address string, args ...string) (string, error) {
-		program, err := launch.Start(ctx, filepath.Join(filepath.Dir(self), name), address, os.Stderr, args...)
-		if err != nil {
-			return "", err
-		}
-		programs = append(programs, program)
-		return program.Address, nil
-	}
 
-	var targets []string
-	for _, zone := range []string{"zone-a", "zone-b", "zone-c"} {
-		shop, err := start("shop", launch.AnyPort, "--backend", backend.URL+"/"+zone)
-		if err != nil {
-			return err
-		}
+	zones, turbineCount := []string{"zone-a", "zone-b", "zone-c"}, 1
+	var turbineArgs []string
+	if cluster {
+		// More shops give each turbine a share worth seeing.
+		zones, turbineCount = append(zones, "zone-d", "zone-e", "zone-f", "zone-g", "zone-h", "zone-i"), 3
+		turbineArgs = []string{"--nats", "nats://" + running.Start(ctx, "natsd").Address}
+	}
+	for _, zone := range zones {
+		shop := running.Start(ctx, "shop", "--backend", backend.URL+"/"+zone).Address
 		visitors.Go(func() { sendVisitors(ctx, shop) })
-		targets = append(targets, "shop="+shop)
+		turbineArgs = append(turbineArgs, "shop="+shop)
 	}
-	turbine, err := start("turbine", launch.AnyPort, targets...)
-	if err != nil {
-		return err
+	var turbine *launch.Server
+	dashboardArgs := []string{"--data", running.Folder()}
+	for range turbineCount {
+		turbine = running.Start(ctx, "turbine", turbineArgs...)
+		dashboardArgs = append(dashboardArgs, "--turbine", turbine.URL())
 	}
-	dashboard, err := start("dashboard", listen, "--data", data, "--turbine", "http://"+turbine)
-	if err != nil {
-		return fmt.Errorf("%w; for another port: make demo LISTEN=127.0.0.1:7980", err)
+	if running.Err != nil {
+		return running.Err
+	}
+	dashboard := running.StartAt(ctx, "dashboard", listen, dashboardArgs...)
+	if running.Err != nil {
+		return fmt.Errorf("%w; for another port: make demo LISTEN=127.0.0.1:7980", running.Err)
 	}
 	fmt.Printf(`
-  Dashboard:  http://%s
-  Turbine:    http://%s/turbine.stream
+  Dashboard:  %s
+  Turbine:    %s/turbine.stream
 
   Every minute, payments fail on one shop from second 5 to 30, and recommendations
-  are slow on all three from second 20 to 40. Press Ctrl-C to stop.
+  are slow on all of them from second 20 to 40. Press Ctrl-C to stop.
 
-`, dashboard, turbine)
-	<-ctx.Done()
-	return nil
+`, dashboard.URL(), turbine.URL())
+
+	for cluster && running.Err == nil && wait.For(ctx, 20*time.Second) {
+		fmt.Print("\n  Killing one turbine. The page says that it is partial until the other two take over.\n\n")
+		if _ = turbine.Process.Kill(); wait.For(ctx, 20*time.Second) {
+			fmt.Print("\n  Starting it again. It takes back a third of the shops.\n\n")
+			turbine = running.StartAt(ctx, "turbine", turbine.Address, turbineArgs...)
+		}
+	}
+	if running.Err == nil {
+		<-ctx.Done()
+	}
+	return running.Err
 }

@@ -111,8 +111,9 @@ func (a *Auth) Client() (*http.Client, error) {
 		TLSHandshakeTimeout:    connectLimit,
 		DisableKeepAlives:      true,
 		MaxResponseHeaderBytes: 64 << 10,
-		// One read can then take all that a typical instance sends at once.
-		ReadBufferSize: 32 << 10,
+		// These are most of what an instance costs in memory. A larger one saves hardly any CPU.
+		ReadBufferSize:  16 << 10,
+		WriteBufferSize: 1 << 10,
 	}}}, nil
 }
 

@@ -21,7 +21,6 @@ export class Grid {
   #inView = new Set();
   #frame = 0;
   #touchedAt = -Infinity;
-  #observer = new IntersectionObserver((entries) => this.#onScroll(entries), { rootMargin: "400px" });
 
   /**
    * @param {HTMLElement} parent
@@ -32,6 +31,8 @@ export class Grid {
     this.#parent = parent;
     this.#kind = kind;
     this.#trends = trends;
+    // The style sheet has the browser skip the cards that are far from view, and this says which those are.
+    parent.addEventListener("contentvisibilityautostatechange", (event) => this.#onScroll(/** @type {ContentVisibilityAutoStateChangeEvent} */ (event)), true);
     for (const type of ["pointermove", "focusin", "wheel"]) {
       parent.addEventListener(type, () => (this.#touchedAt = performance.now()), { passive: true });
     }
@@ -77,7 +78,6 @@ export class Grid {
     const card = new Card(this.#kind, item, this.#trends.of(item.name));
     this.#cards.set(item.name, card);
     this.#byElement.set(card.element, card);
-    this.#observer.observe(card.element);
     return card;
   }
 
@@ -86,24 +86,21 @@ export class Grid {
    * @param {Card<T>} card
    */
   #remove(name, card) {
-    this.#observer.unobserve(card.element);
     this.#byElement.delete(card.element);
     this.#inView.delete(card);
     this.#cards.delete(name);
     card.element.remove();
   }
 
-  /** @param {IntersectionObserverEntry[]} entries */
-  #onScroll(entries) {
-    for (const { target, isIntersecting } of entries) {
-      const card = this.#byElement.get(target);
-      if (!card) continue;
-      if (isIntersecting) {
-        this.#inView.add(card);
-        card.paint();
-      } else {
-        this.#inView.delete(card);
-      }
+  /** @param {ContentVisibilityAutoStateChangeEvent} event */
+  #onScroll({ target, skipped }) {
+    const card = this.#byElement.get(/** @type {Element} */ (target));
+    if (!card) return;
+    if (skipped) {
+      this.#inView.delete(card);
+    } else {
+      this.#inView.add(card);
+      card.paint();
     }
   }
 }

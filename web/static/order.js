@@ -52,7 +52,7 @@ export class Order {
  * @param {string} text
  */
 export function matches(search, text) {
-  return search.toLowerCase().split(/\s+/).every((word) => text.toLowerCase().includes(word));
+  return !search || search.toLowerCase().split(/\s+/).every((word) => text.toLowerCase().includes(word));
 }
 
 /**
