@@ -130,7 +130,7 @@ func TestSearchAndFiltersLiveInTheURLAndWorkByKeyboard(t *testing.T) {
 	p.shows("#command h2", "PutUser")
 
 	p.do(chromedp.Navigate(dashboard.URL() + "/?state=closed&sort=rate&layout=table"))
-	p.shows("#rows th", "GetOrder", "GetUser")
+	p.shows("#rows tbody th", "GetOrder", "GetUser")
 	p.do(chromedp.Navigate(dashboard.URL() + "/?q=nothing"))
 	p.says("#no-match", "Nothing matches")
 

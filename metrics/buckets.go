@@ -41,85 +41,107 @@ func valueOf(bucket int) int64 {
 // copies can share it.
 type bucketList string
 
-// cursor walks a bucketList. Past the end, or at a flaw, bucket is numBuckets.
+// pairAt decodes the pair at an offset, and returns the offset of the next. A flaw gives a gap of 0.
+func (l bucketList) pairAt(at int) (gap, zigzag uint64, next int) {
+	if at+1 < len(l) && l[at]|l[at+1] < 0x80 {
+		return uint64(l[at]), uint64(l[at+1]), at + 2
+	}
+	rest := []byte(l[at:min(len(l), at+2*binary.MaxVarintLen64)])
+	gap, n := binary.Uvarint(rest)
+	zigzag, m := binary.Uvarint(rest[max(0, n):])
+	if n <= 0 || m <= 0 {
+		return 0, 0, len(l)
+	}
+	return gap, zigzag, at + n + m
+}
+
+// all yields each bucket and its number. At a flaw it yields numBuckets, and stops.
+func (l bucketList) all(yield func(bucket int, number int64) bool) {
+	for at, bucket := 0, -1; at < len(l); {
+		var gap, zigzag uint64
+		// This loop is most of a turbine's work on native streams, so the usual pair is decoded without a call.
+		if at+1 < len(l) && l[at]|l[at+1] < 0x80 {
+			gap, zigzag, at = uint64(l[at]), uint64(l[at+1]), at+2
+		} else {
+			gap, zigzag, at = l.pairAt(at)
+		}
+		if bucket += int(gap); gap-1 >= numBuckets || bucket >= numBuckets {
+			bucket, at = numBuckets, len(l)
+		}
+		if !yield(bucket, unzigzag(zigzag)) {
+			return
+		}
+	}
+}
+
+func unzigzag(n uint64) int64 { return int64(n>>1) ^ -int64(n&1) }
+
+// cursor walks a list that has no flaw, beside another. Past the end, bucket is numBuckets.
 type cursor struct {
-	rest   bucketList
-	bucket int
-	number int64
-	flawed bool
+	list       bucketList
+	at, bucket int
+	number     int64
 }
 
 func (l bucketList) first() cursor {
-	c := cursor{rest: l, bucket: -1}
+	c := cursor{list: l, bucket: -1}
 	c.next()
 	return c
 }
 
-func (c *cursor) valid() bool { return c.bucket < numBuckets }
-
 func (c *cursor) next() {
-	if c.rest == "" {
+	if c.at == len(c.list) {
 		c.bucket = numBuckets
 		return
 	}
-	var gap, zigzag uint64
-	if len(c.rest) >= 2 && c.rest[0]|c.rest[1] < 0x80 {
-		gap, zigzag, c.rest = uint64(c.rest[0]), uint64(c.rest[1]), c.rest[2:]
-	} else {
-		gap, zigzag = c.uvarint(), c.uvarint()
-	}
-	if c.flawed || gap == 0 || gap >= uint64(numBuckets-c.bucket) {
-		*c = cursor{bucket: numBuckets, flawed: true}
-		return
-	}
-	c.bucket += int(gap)
-	c.number = int64(zigzag>>1) ^ -int64(zigzag&1)
+	gap, zigzag, next := c.list.pairAt(c.at)
+	c.at, c.bucket, c.number = next, c.bucket+int(gap), unzigzag(zigzag)
 }
 
-func (c *cursor) uvarint() uint64 {
-	v, n := binary.Uvarint([]byte(c.rest[:min(len(c.rest), binary.MaxVarintLen64)]))
-	if n <= 0 {
-		c.flawed = true
-		return 0
-	}
-	c.rest = c.rest[n:]
-	return v
-}
-
-// tally adds up numbers by bucket. Its work grows with the buckets touched, not with the
-// size of the table.
+// tally adds up numbers by bucket. Its work grows with the range of buckets touched, not with
+// the size of the table.
 type tally struct {
 	// One spare bucket takes the end of a run that reaches the top.
 	numbers [numBuckets + 1]int64
-	touched [numBuckets/64 + 1]uint64
-	encoded []byte
+	// Every bucket that is not 0 is from low up to end, if end is not 0.
+	low, end int
+	encoded  []byte
+}
+
+func (t *tally) touch(low, high int) {
+	if t.end == 0 {
+		t.low = low
+	}
+	t.low, t.end = min(t.low, low), max(t.end, high+1)
 }
 
 func (t *tally) add(bucket int, n int64) {
 	t.numbers[bucket] += n
-	t.touched[bucket>>6] |= 1 << (bucket & 63)
+	t.touch(bucket, bucket)
 }
 
 func (t *tally) addList(l bucketList) {
-	for c := l.first(); c.valid(); c.next() {
-		t.add(c.bucket, c.number)
+	if l == "" {
+		return
 	}
+	last := 0
+	for bucket, n := range l.all {
+		t.numbers[bucket] += n
+		last = bucket
+	}
+	t.touch(l.first().bucket, last)
 }
 
 // take returns the sums and empties the tally.
 func (t *tally) take() bucketList {
 	out, previous := t.encoded[:0], -1
-	for w, word := range &t.touched {
-		for ; word != 0; word &= word - 1 {
-			bucket := w<<6 + bits.TrailingZeros64(word)
-			if n := t.numbers[bucket]; n != 0 && bucket < numBuckets {
-				out = binary.AppendVarint(binary.AppendUvarint(out, uint64(bucket-previous)), n)
-				previous = bucket
-			}
-			t.numbers[bucket] = 0
+	for bucket := t.low; bucket < min(t.end, numBuckets); bucket++ {
+		if n := t.numbers[bucket]; n != 0 {
+			out = binary.AppendVarint(binary.AppendUvarint(out, uint64(bucket-previous)), n)
+			previous = bucket
 		}
 	}
-	clear(t.touched[:])
-	t.encoded = out
+	clear(t.numbers[t.low:t.end])
+	t.low, t.end, t.encoded = 0, 0, out
 	return bucketList(out)
 }

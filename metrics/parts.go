@@ -26,26 +26,23 @@ func (p *Parts) Histogram() (Histogram, error) {
 		samples: bucketList(p.Samples), steps: bucketList(p.Steps),
 		sum: p.Sum, summed: p.Summed, estimated: p.Estimated || len(p.Steps) > 0,
 	}
-	sample := h.samples.first()
-	for ; sample.valid(); sample.next() {
-		if sample.number <= 0 || sample.number > MaxCount {
+	for bucket, n := range h.samples.all {
+		if bucket == numBuckets || n <= 0 || n > MaxCount {
 			return Histogram{}, errBadParts
 		}
-		h.count += sample.number
+		h.count += n
 	}
 	var weight, level int64
-	step := h.steps.first()
-	for step.valid() {
-		level += step.number
-		if level < 0 || level > MaxCount*sampleWeight {
+	from := 0
+	for bucket, step := range h.steps.all {
+		weight += level * int64(bucket-from)
+		if from, level = bucket, level+step; bucket == numBuckets || level < 0 || level > MaxCount*sampleWeight {
 			return Histogram{}, errBadParts
 		}
-		from := step.bucket
-		step.next()
-		weight += level * int64(step.bucket-from)
 	}
+	weight += level * int64(numBuckets-from)
 	h.count += weight / sampleWeight
-	if sample.flawed || step.flawed || weight%sampleWeight != 0 || h.count > MaxCount ||
+	if weight%sampleWeight != 0 || h.count > MaxCount ||
 		h.sum < 0 || h.summed < 0 || h.summed > MaxCount {
 		return Histogram{}, errBadParts
 	}

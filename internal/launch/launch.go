@@ -32,7 +32,17 @@ type Server struct {
 
 // Start runs a program with --listen and the given arguments, and returns once it accepts
 // connections. ctx bounds only that wait.
-func Start(ctx context.Context, path, address string, output io.Writer, args ...string) (*Server, error) {
+func Start(ctx context.Context, path, address string, output io.Writer, args ...string) (s *Server, err error) {
+	// Some other connection may take a free port before the program does.
+	for range 3 {
+		if s, err = startOnce(ctx, path, address, output, args); err == nil || address != AnyPort {
+			break
+		}
+	}
+	return s, err
+}
+
+func startOnce(ctx context.Context, path, address string, output io.Writer, args []string) (*Server, error) {
 	name := filepath.Base(path)
 	// Without this check, whatever has the port would pass for the program.
 	probe, err := new(net.ListenConfig).Listen(ctx, "tcp", address)

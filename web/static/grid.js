@@ -1,19 +1,26 @@
 // A list of cards. Messages update every card's data; only cards in view are painted.
 
 import { Card } from "./card.js";
+import { styled } from "./dom.js";
 
 /** @import { Kind } from "./faces.js" */
 /** @import { Trends } from "./trend.js" */
 
 // A pointer or a focus that was left on a wall's screen must not freeze it.
 const HOLD_MS = 30_000;
+// Cards stand in blocks, so that a change lays out one block and not a thousand cards. Any
+// number of columns up to six divides this.
+const BLOCK_SIZE = 60;
+const PAINT_MS = 3;
 
 /** @template {{name: string}} T */
 export class Grid {
   #parent;
   #kind;
   #trends;
-  /** @type {Map<string, Card<T>>} */
+  /** @type {HTMLElement[]} */
+  #blocks = [];
+  /** @type {Map<string, Card<T>>} in the order shown */
   #cards = new Map();
   /** @type {WeakMap<Element, Card<T>>} */
   #byElement = new WeakMap();
@@ -21,6 +28,7 @@ export class Grid {
   #inView = new Set();
   #frame = 0;
   #touchedAt = -Infinity;
+  #observer = new IntersectionObserver((entries) => this.#onScroll(entries), { rootMargin: "200px" });
 
   /**
    * @param {HTMLElement} parent
@@ -31,8 +39,8 @@ export class Grid {
     this.#parent = parent;
     this.#kind = kind;
     this.#trends = trends;
-    // The style sheet has the browser skip the cards that are far from view, and this says which those are.
-    parent.addEventListener("contentvisibilityautostatechange", (event) => this.#onScroll(/** @type {ContentVisibilityAutoStateChangeEvent} */ (event)), true);
+    // The style sheet has the browser skip the cards that are far from view, and only the rest are observed.
+    parent.addEventListener("contentvisibilityautostatechange", (event) => this.#onNear(/** @type {ContentVisibilityAutoStateChangeEvent} */ (event)), true);
     for (const type of ["pointermove", "focusin", "wheel"]) {
       parent.addEventListener(type, () => (this.#touchedAt = performance.now()), { passive: true });
     }
@@ -55,52 +63,83 @@ export class Grid {
    */
   update(all, shown, time) {
     // While held, the cards keep their places and new ones go to the end.
-    const held = this.held;
-    const staying = new Set((held ? all : shown).map((item) => item.name));
+    const byName = new Map(all.map((item) => [item.name, item]));
+    const names = new Set([...(this.held ? this.#cards.keys() : []), ...shown.map((item) => item.name)]);
     for (const [name, card] of this.#cards) {
-      if (!staying.has(name)) this.#remove(name, card);
+      if (!names.has(name) || !byName.has(name)) this.#remove(card);
     }
-    let next = this.#parent.firstElementChild;
-    for (const item of shown) {
-      const { element } = this.#cards.get(item.name) ?? this.#add(item);
-      if (element === next) next = next.nextElementSibling;
-      else if (!held || !element.isConnected) this.#parent.insertBefore(element, held ? null : next);
+    const earlier = this.#cards;
+    this.#cards = new Map();
+    for (const name of names) {
+      const item = byName.get(name);
+      if (item) this.#cards.set(name, earlier.get(name) ?? this.#add(item));
     }
+    this.#place([...this.#cards.values()].map((card) => card.element));
     for (const item of all) this.#cards.get(item.name)?.update(item, time);
-    cancelAnimationFrame(this.#frame);
-    this.#frame = requestAnimationFrame(() => {
-      for (const card of this.#inView) card.paint();
-    });
+    this.#paintSoon();
+  }
+
+  /** @param {HTMLElement[]} elements in order */
+  #place(elements) {
+    const needed = Math.ceil(elements.length / BLOCK_SIZE);
+    for (let i = 0; i < needed; i++) {
+      const block = (this.#blocks[i] ??= this.#parent.appendChild(styled(this.#parent.tagName === "TABLE" ? "tbody" : "div", "block")));
+      let next = block.firstElementChild;
+      for (const element of elements.slice(i * BLOCK_SIZE, (i + 1) * BLOCK_SIZE)) {
+        if (element === next) next = next.nextElementSibling;
+        else block.insertBefore(element, next);
+      }
+    }
+    for (const block of this.#blocks.splice(needed)) block.remove();
   }
 
   /** @param {T} item */
   #add(item) {
     const card = new Card(this.#kind, item, this.#trends.of(item.name));
-    this.#cards.set(item.name, card);
     this.#byElement.set(card.element, card);
     return card;
   }
 
-  /**
-   * @param {string} name
-   * @param {Card<T>} card
-   */
-  #remove(name, card) {
+  /** @param {Card<T>} card */
+  #remove(card) {
     this.#byElement.delete(card.element);
-    this.#inView.delete(card);
-    this.#cards.delete(name);
+    this.#unwatch(card);
     card.element.remove();
   }
 
   /** @param {ContentVisibilityAutoStateChangeEvent} event */
-  #onScroll({ target, skipped }) {
+  #onNear({ target, skipped }) {
     const card = this.#byElement.get(/** @type {Element} */ (target));
-    if (!card) return;
-    if (skipped) {
-      this.#inView.delete(card);
-    } else {
-      this.#inView.add(card);
-      card.paint();
+    if (card && skipped) this.#unwatch(card);
+    else if (card) this.#observer.observe(card.element);
+  }
+
+  /** @param {Card<T>} card */
+  #unwatch(card) {
+    this.#observer.unobserve(card.element);
+    this.#inView.delete(card);
+  }
+
+  /** @param {IntersectionObserverEntry[]} entries */
+  #onScroll(entries) {
+    for (const { target, isIntersecting } of entries) {
+      const card = this.#byElement.get(target);
+      if (!card) continue;
+      if (isIntersecting) this.#inView.add(card);
+      else this.#inView.delete(card);
     }
+    this.#paintSoon();
+  }
+
+  /** Paints a few cards in each frame, so that no frame is missed. */
+  #paintSoon() {
+    cancelAnimationFrame(this.#frame);
+    this.#frame = requestAnimationFrame(() => {
+      const until = performance.now() + PAINT_MS;
+      for (const card of this.#inView) {
+        if (performance.now() > until) return this.#paintSoon();
+        card.paint();
+      }
+    });
   }
 }
