@@ -23,6 +23,7 @@ linters:
       excludes:
         - G115 # Conversions between integer types are bounded where values come in.
         - G114 # The quickstart is as short as it can be; the shop example sets timeouts.
+        - G125 # Names are escaped before they join a path, and cannot change the host.
         - G204 # Only the demo, benchmarks and tests start programs, and only their own.
         - G304 # Every file that is opened is one that the operator named.
         - G404 # Jitter and example data need no secure source.

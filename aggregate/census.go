@@ -3,10 +3,12 @@ package aggregate
 import (
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/fusebox/fusebox/stream"
 )
@@ -34,7 +36,9 @@ type standing struct {
 }
 
 // source identifies the cluster's rollup, whichever turbine of a fleet serves it.
-func (c *Cluster) source(d *division) string { return url.PathEscape(c.name) + "@" + d.Fleet }
+func (c *Cluster) source(d *division) string {
+	return strconv.FormatUint(xxhash.Sum64String(c.name), 16) + "@" + d.Fleet
+}
 
 func sameRollup(a, b string) bool {
 	if len(a) > len(b) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/fusebox/fusebox/discovery"
@@ -14,11 +15,13 @@ import (
 // note is for a target that works, but has nothing to show yet.
 func (a *Aggregator) Check(ctx context.Context, target discovery.Target) (series int, note string, ok bool) {
 	ctx, hangUp := context.WithTimeoutCause(ctx, firstWordLimit, errNeverSpoke)
-	defer hangUp()
 	feed := stream.NewFeed(target.ID(), nil, a.options.Limits)
 	defer feed.Release()
 	ended := make(chan error, 1)
-	go func() { ended <- feed.Follow(ctx, cmp.Or(target.Client, a.options.Client), target.URL.String()) }()
+	var following sync.WaitGroup
+	defer following.Wait()
+	defer hangUp()
+	following.Go(func() { ended <- feed.Follow(ctx, cmp.Or(target.Client, a.options.Client), target.URL.String()) })
 
 	// An emitter sends all its series in one go, so they are complete once they stop growing.
 	const glance, patience = 100 * time.Millisecond, 1200 * time.Millisecond
@@ -33,8 +36,6 @@ func (a *Aggregator) Check(ctx context.Context, target discovery.Target) (series
 			series = read.Series
 			continue
 		}
-		hangUp()
-		<-ended
 		switch {
 		case series == 0 && read.Broken > 0:
 			return 0, Explain(errors.Join(errOnlyBroken, read.LastBroken)), false

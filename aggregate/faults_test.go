@@ -172,6 +172,20 @@ func TestTurbinesThatLeadBackToThemselvesCountNothingTwice(t *testing.T) {
 	}
 }
 
+func TestSourcesJustWithinBoundsDoNotHideOthersFromTheNextTier(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.limits = stream.DefaultLimits()
+		w.limits.SeriesPerInstance = 1
+		w.serve("a:1", healthy(10))
+		for _, name := range []string{"x", "y"} {
+			w.serveText(name+":1", "event: fusebox\n"+`data: {"version":1,"source":"`+name+`","via":{"`+name+`":0},"hosts":10000000,`+
+				`"series":[{"kind":"command","name":"Huge","counts":{"success":100000000000}}]}`+"\n\n")
+		}
+		w.serve("turbine:1", w.cluster("a:1", "x:1", "y:1"))
+		assert.EqualValues(w, 10, calls(w.cluster("turbine:1")))
+	})
+}
+
 func TestOneTurbineUnderTwoAddressesCountsOnce(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.serve("service:1", healthy(10))

@@ -5,6 +5,7 @@ import (
 
 	"github.com/fusebox/fusebox/internal/slots"
 	"github.com/fusebox/fusebox/metrics"
+	"github.com/fusebox/fusebox/stream"
 )
 
 const (
@@ -67,7 +68,7 @@ func (c *Cluster) ownRollup(d *division) *rollup {
 		// Even a source that is left out is named, or the two ends of a loop would keep taking
 		// each other back.
 		for source, tiers := range s.read.Via {
-			if known, ok := rest.Via[source]; tiers < maxTiers && (!ok || tiers+1 < known) {
+			if known, ok := rest.Via[source]; tiers < maxTiers && (tiers+1 < known || (!ok && len(rest.Via) < stream.MaxVia-1)) {
 				rest.Via[source] = tiers + 1
 			}
 		}

@@ -143,7 +143,7 @@ func BatchDelay(d time.Duration) Option { return Option{setting: batchDelay, num
 // batches within one request scope.
 func GlobalBatches() Option { return flagOption(globalBatches, true) }
 
-// MaxCommands, given to [NewRegistry], is how many commands it holds, and how many
+// MaxCommands is for [NewRegistry], and is how many commands it holds, and how many
 // collapsers. The default is 20,000. See [Registry.Command] for what happens to more.
 func MaxCommands(n int) Option { return Option{setting: maxCommands, number: int64(n)} }
 

@@ -14,7 +14,7 @@ import (
 	m "github.com/fusebox/fusebox/metrics"
 )
 
-func (f *fixture) pool(name string) *m.Series { return f.reg.Snapshot().Find(m.Pool, name) }
+func (f *fixture) pool() *m.Series { return f.reg.Snapshot().Find(m.Pool, "Get") }
 
 func (f *fixture) launch(fn work) *breaker.Future[string] {
 	return breaker.Start(f.Context(), f.command, fn, nil)
@@ -58,7 +58,7 @@ func TestPoolAdmission(t *testing.T) {
 				}
 				assert.Equal(f, c.running, running.Load())
 				if c.running > 0 {
-					assert.Equal(f, c.queued, f.pool("Get").Counts[m.Queued])
+					assert.Equal(f, c.queued, f.pool().Counts[m.Queued])
 				}
 				time.Sleep(time.Second)
 				served := c.running + c.queued
@@ -86,8 +86,8 @@ func TestTimeInTheQueueCountsTowardTheTimeout(t *testing.T) {
 		require.ErrorIs(f, waitFor(second).err, breaker.ErrTimeout)
 		require.ErrorIs(f, waitFor(third).err, breaker.ErrTimeout)
 		assert.Equal(f, time.Second, time.Since(start))
-		assert.Zero(f, f.pool("Get").Counts[m.Queued])
-		assertEvents(f.T, f.pool("Get"), events{m.Executed: 2})
+		assert.Zero(f, f.pool().Counts[m.Queued])
+		assertEvents(f.T, f.pool(), events{m.Executed: 2})
 	})
 }
 
@@ -109,7 +109,7 @@ func TestCancelledCallLeavesTheQueue(t *testing.T) {
 		queued.Cancel()
 		require.ErrorIs(f, waitFor(queued).err, context.Canceled)
 		synctest.Wait()
-		assert.Zero(f, f.pool("Get").Counts[m.Queued])
+		assert.Zero(f, f.pool().Counts[m.Queued])
 		f.assertEvents(events{m.Cancelled: 1})
 	})
 }

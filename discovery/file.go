@@ -76,7 +76,8 @@ func (p *Placement) parseLines(text string) (targets []Target, err error) {
 		if strings.Contains(line, "#") {
 			line = comment.ReplaceAllString(line, "")
 		}
-		if line = strings.TrimSpace(line); line == "" {
+		// A spreadsheet leaves commas for its empty cells.
+		if line = strings.Trim(line, ", \t\u00a0"); line == "" {
 			continue
 		}
 		var target Target
@@ -99,7 +100,7 @@ func (p *Placement) parseLines(text string) (targets []Target, err error) {
 func (p *Placement) parseTurbineLine(line string) (target Target, up bool, err error) {
 	fields := strings.Split(line, ",")
 	for i := range fields {
-		fields[i] = strings.TrimSpace(fields[i])
+		fields[i] = strings.Trim(strings.TrimSpace(fields[i]), `"`)
 	}
 	status := strings.ToLower(fields[len(fields)-1])
 	if len(fields) != 3 || (status != "up" && status != "down") {

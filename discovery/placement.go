@@ -66,7 +66,7 @@ func (p *Placement) Target(in Instance) (Target, error) {
 	}
 	path := strings.TrimPrefix(cmp.Or(in.Path, own.Path, p.Path, defaultPath), "/")
 	// A host that smuggles in a path or credentials must not choose what is fetched.
-	if strings.ContainsAny(host+port, "/?#@ ") {
+	if strings.ContainsAny(host+port, `/?#@ "'`) {
 		return Target{}, fmt.Errorf("%q is not a host and port", withoutCredentials(in.Host))
 	}
 	hostPort := strings.TrimSuffix(net.JoinHostPort(host, port), ":")

@@ -66,6 +66,8 @@ func TestEveryFormatOfTargetFile(t *testing.T) {
 		}
 	}
 	assert.Empty(t, mustList(t, discovery.Config{Type: "file", File: testkit.File(t, "targets", "[]")}))
+	assert.Equal(t, []string{"shop=http://a:1/hystrix.stream"},
+		mustList(t, discovery.Config{Type: "file", File: testkit.File(t, "targets", `"a:1","shop","up",`+"\n,,,\n")}))
 }
 
 func TestMistakeInATargetFileNamesItsPlace(t *testing.T) {

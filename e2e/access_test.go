@@ -84,7 +84,7 @@ func TestTLSAndLoginsAlongTheWholeChain(t *testing.T) {
 		assert.Regexp(t, `certificate error.*"state":"up"`, instances)
 	})
 
-	for _, route := range strings.Fields(`/ /static/main.js /ws /turbine.stream /metrics /clusters /api/v1/clusters /api/v1/clusters/default/instances
+	for route := range strings.FieldsSeq(`/ /static/main.js /ws /turbine.stream /metrics /clusters /api/v1/clusters /api/v1/clusters/default/instances
 		/api/v1/clusters/default/command?name=Get /api/v1/clusters/default/history?command=Get`) {
 		var headers []string
 		if route == "/ws" {

@@ -143,13 +143,14 @@ func TestNamesStayText(t *testing.T) {
 func TestBrokenNativeEventLeavesTheLastGoodOne(t *testing.T) {
 	good := encode(oneHost(testkit.Command("Get", ms, m.Counts{m.Success: 7})), native)
 	for reason, data := range map[string]string{
-		"version 2":           `{"version":2}`,
-		"without a version":   `{"series":[]}`,
-		"without a name":      `{"version":1,"series":[{"kind":"command"}]}`,
-		"listed twice":        `{"version":1,"series":[{"kind":"pool","name":"a"},{"kind":"pool","name":"b"},{"kind":"pool","name":"a"}]}`,
-		"-1 is outside":       `{"version":1,"series":[{"kind":"command","name":"a","counts":{"success":-1}}]}`,
-		"malformed histogram": `{"version":1,"series":[{"kind":"command","name":"a","histogram":{"samples":"BQ=="}}]}`,
-		"text after":          `{"version":1} x`,
+		"version 2":            `{"version":2}`,
+		"without a version":    `{"series":[]}`,
+		"without a name":       `{"version":1,"series":[{"kind":"command"}]}`,
+		"listed twice":         `{"version":1,"series":[{"kind":"pool","name":"a"},{"kind":"pool","name":"b"},{"kind":"pool","name":"a"}]}`,
+		"-1 is outside":        `{"version":1,"series":[{"kind":"command","name":"a","counts":{"success":-1}}]}`,
+		"too large to be true": `{"version":1,"series":[{"kind":"command","name":"a","counts":{"success":10000000000}}]}`,
+		"malformed histogram":  `{"version":1,"series":[{"kind":"command","name":"a","histogram":{"samples":"BQ=="}}]}`,
+		"text after":           `{"version":1} x`,
 	} {
 		feed := read(t, good+"event: fusebox\ndata: "+data+"\n\n")
 		require.ErrorContains(t, feed.Status().LastBroken, reason)

@@ -69,6 +69,7 @@ func FuzzWhatIsReadCanBePassedOn(f *testing.F) {
 			return
 		}
 		snapshot := feed.Snapshot()
+		snapshot.Via = map[string]int64{"turbine": 0}
 		next := NewFeed("tier", nil, DefaultLimits())
 		require.NoError(t, next.Read(bytes.NewReader(appendNative(nil, snapshot, time.Now()))))
 		require.NoError(t, next.Status().LastBroken)

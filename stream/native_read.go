@@ -31,6 +31,10 @@ type nativeReader struct {
 	d       jx.Decoder
 	arrived time.Time
 	parts   metrics.Parts
+	// A rollup holds the sums of sources that may each be just within bounds, so it gets more room,
+	// and loses only the series that is out of range. One bad source then cannot hide the rest.
+	isRollup   bool
+	outOfRange error
 }
 
 // Decode undoes [Encode].
@@ -63,7 +67,7 @@ func (r *nativeReader) skip() error {
 // read decodes an event into a snapshot, whose memory it reuses.
 func (r *nativeReader) read(data []byte, arrived time.Time, into *metrics.Snapshot) error {
 	r.d.ResetBytes(data)
-	r.arrived = arrived
+	r.arrived, r.isRollup = arrived, false
 	source := into.Source
 	*into = metrics.Snapshot{Series: into.Series[:0], Transitions: into.Transitions[:0]}
 	var version int64
@@ -85,9 +89,9 @@ func (r *nativeReader) read(data []byte, arrived time.Time, into *metrics.Snapsh
 		case "via":
 			return r.readVia(into)
 		case "hosts":
-			return r.readInt(&into.Hosts, maxHosts)
+			return r.readHosts(&into.Hosts)
 		case "missingHosts":
-			return r.readInt(&into.MissingHosts, maxHosts)
+			return r.readHosts(&into.MissingHosts)
 		case "series":
 			return d.Arr(func(*jx.Decoder) error { return r.readSeries(into) })
 		case "transitions":
@@ -119,7 +123,11 @@ func sortSeries(series []metrics.Series) error {
 }
 
 func (r *nativeReader) readSeries(into *metrics.Snapshot) error {
-	if err := r.limits.checkSeries(len(into.Series) + 1); err != nil {
+	held, eventLimit := len(into.Series)+1, int64(maxEventCount)
+	if r.outOfRange = nil; r.isRollup {
+		held, eventLimit = (held+rollupRoom-1)/rollupRoom, metrics.MaxCount
+	}
+	if err := r.limits.checkSeries(held); err != nil {
 		return err
 	}
 	// The series that had this place last time most likely has the same texts.
@@ -143,7 +151,7 @@ func (r *nativeReader) readSeries(into *metrics.Snapshot) error {
 		case "openForMs":
 			return r.readAge(&series.OpenSince)
 		case "counts":
-			return r.readCounts(series.Counts[:], metrics.MaxCount)
+			return r.readCounts(series.Counts[:], eventLimit)
 		case "rates":
 			hasRates = true
 			return r.readCounts(series.Rates[:], math.MaxInt64)
@@ -164,7 +172,9 @@ func (r *nativeReader) readSeries(into *metrics.Snapshot) error {
 	switch counts := &series.Counts; {
 	case err != nil:
 		return err
-	case !knownKind:
+	case r.outOfRange != nil && !r.isRollup:
+		return r.outOfRange
+	case !knownKind || r.outOfRange != nil:
 		into.Series = into.Series[:len(into.Series)-1]
 		return nil
 	case series.Name == "":
@@ -184,17 +194,21 @@ func (r *nativeReader) readSeries(into *metrics.Snapshot) error {
 }
 
 func (r *nativeReader) readCounts(into []int64, eventLimit int64) error {
-	return r.d.ObjBytes(func(d *jx.Decoder, key []byte) error {
+	return r.d.ObjBytes(func(_ *jx.Decoder, key []byte) error {
 		c, known := countsByName[string(key)]
 		switch {
 		case !known || int(c) >= len(into):
 			return r.skip()
 		case c == metrics.Hosts:
-			return r.readInt(&into[c], maxHosts)
-		case c < metrics.Hosts:
-			return r.readInt(&into[c], eventLimit)
+			return r.readHosts(&into[c])
 		}
 		err := r.readInt(&into[c], math.MaxInt64)
+		if c < metrics.Hosts {
+			if into[c] > eventLimit {
+				r.outOfRange = errAbsurdCount
+			}
+			return err
+		}
 		into[c] = min(into[c], maxLevel)
 		return err
 	})
@@ -241,9 +255,9 @@ func (r *nativeReader) readHistogram(into *metrics.Histogram) error {
 	if len(parts.Samples)+len(parts.Steps) > r.limits.HistogramBytes {
 		return &LimitError{"a histogram is too large", "histogramBytes", r.limits.HistogramBytes}
 	}
-	if err == nil {
-		*into, err = parts.Histogram()
-	}
+	var malformed error
+	*into, malformed = parts.Histogram()
+	r.outOfRange = cmp.Or(r.outOfRange, malformed)
 	return err
 }
 
@@ -263,19 +277,35 @@ func (r *nativeReader) readOutlier(into *metrics.Outlier) error {
 	})
 }
 
-const maxVia = 4096
+const (
+	// MaxVia is how many names of rollups a snapshot may carry.
+	MaxVia         = 4096
+	maxSourceBytes = 200
+	// rollupRoom is how many times an instance's series a rollup may have.
+	rollupRoom = 4
+)
 
 func (r *nativeReader) readVia(into *metrics.Snapshot) error {
 	into.Via = map[string]int64{}
-	return r.d.ObjBytes(func(_ *jx.Decoder, source []byte) error {
-		if len(into.Via) == maxVia {
-			return fmt.Errorf("more than %d turbines feed this rollup", maxVia)
+	return r.d.ObjBytes(func(_ *jx.Decoder, key []byte) error {
+		source := string(validText(key))
+		if len(into.Via) == MaxVia || len(source) > maxSourceBytes {
+			return errors.New("via has too many names, or too long a one")
 		}
 		var tiers int64
-		err := cmp.Or(r.limits.checkName(source), r.readInt(&tiers, maxVia))
-		into.Via[string(validText(source))] = tiers
+		err := r.readInt(&tiers, MaxVia)
+		into.Via[source], r.isRollup = tiers, true
 		return err
 	})
+}
+
+func (r *nativeReader) readHosts(into *int64) error {
+	err := r.readInt(into, math.MaxInt64)
+	if *into > maxHosts/100 && !r.isRollup {
+		return errAbsurdCount
+	}
+	*into = min(*into, maxHosts)
+	return err
 }
 
 func (r *nativeReader) readTransition(into *metrics.Snapshot) error {

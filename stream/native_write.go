@@ -27,11 +27,7 @@ func appendNative(frame []byte, snapshot *metrics.Snapshot, now time.Time) []byt
 	e.ObjStart()
 	writeInt(&e, "version", nativeVersion)
 	writeText(&e, "source", snapshot.Source)
-	writeInt(&e, "hosts", snapshot.Hosts)
-	writeInt(&e, "missingHosts", snapshot.MissingHosts)
-	writeFlag(&e, "partial", snapshot.Partial)
-	_, pushed := pushing.Load(snapshot.Source)
-	writeFlag(&e, "pushed", pushed)
+	// This comes before the figures, since it decides how large they may be.
 	if len(snapshot.Via) > 0 {
 		e.FieldStart("via")
 		e.ObjStart()
@@ -41,6 +37,11 @@ func appendNative(frame []byte, snapshot *metrics.Snapshot, now time.Time) []byt
 		}
 		e.ObjEnd()
 	}
+	writeInt(&e, "hosts", snapshot.Hosts)
+	writeInt(&e, "missingHosts", snapshot.MissingHosts)
+	writeFlag(&e, "partial", snapshot.Partial)
+	_, pushed := pushing.Load(snapshot.Source)
+	writeFlag(&e, "pushed", pushed)
 	e.FieldStart("series")
 	e.ArrStart()
 	for i := range snapshot.Series {

@@ -12,6 +12,7 @@ package breakergrpc
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -67,7 +68,7 @@ func StreamClientInterceptor(reg *breaker.Registry, options ...breaker.Option) g
 			}
 		}()
 		// This hears of every ending, also of a stream that its caller cancels and never reads again.
-		opened, err := open(ctx, desc, cc, method, append(opts[:len(opts):len(opts)], grpc.OnFinish(func(err error) { _ = finish.with(err) }))...)
+		opened, err := open(ctx, desc, cc, method, append(slices.Clip(opts), grpc.OnFinish(func(err error) { _ = finish.with(err) }))...)
 		if err != nil {
 			return nil, finish.with(err)
 		}

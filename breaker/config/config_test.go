@@ -83,7 +83,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestEveryProperty(t *testing.T) {
-	for _, line := range strings.Split(strings.TrimSpace(`
+	for line := range strings.SplitSeq(strings.TrimSpace(`
 		command execution.isolation.strategy semaphore Inline true
 		command execution.isolation.thread.timeoutInMilliseconds 1_500 Timeout 1.5s
 		command execution.timeout.enabled FALSE TimeoutEnabled false

@@ -105,6 +105,23 @@ func TestCoarsePercentilesComeFromMergedHistograms(t *testing.T) {
 	})
 }
 
+func TestCoarsePointNamesAHostOnlyIfItStoodOutForAWhile(t *testing.T) {
+	for seconds, want := range map[int]string{2: "", 20: "bad"} {
+		synctest.Test(t, func(t *testing.T) {
+			h := open(t, t.TempDir())
+			for second := range 100 {
+				series := testkit.Command("Get", ms, m.Counts{m.Success: 900, m.Failure: 100})
+				if series.Counts[m.Hosts] = 10; second >= 35 && second < 35+seconds {
+					series.Worst = m.Outlier{Instance: "bad", Calls: 100, Errors: 100}
+				}
+				h.Record(time.Now(), shop(series))
+				time.Sleep(time.Second)
+			}
+			assert.Equal(t, want, points(t, h, eachTier[3])[0].Worst)
+		})
+	}
+}
+
 func TestRestartLosesOnlyWhatWasNotWritten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()

@@ -31,7 +31,32 @@ type Point struct {
 type sum struct {
 	Point
 	histogram      metrics.Histogram
-	worst, slowest metrics.Outlier
+	worst, slowest lead
+}
+
+// lead is the host that stood out for longest, and by how many seconds more than the others.
+type lead struct {
+	host    string
+	seconds int64
+}
+
+func (l *lead) add(other lead) {
+	switch {
+	case other.host == l.host:
+		l.seconds += other.seconds
+	case other.seconds > l.seconds:
+		*l = lead{other.host, other.seconds - l.seconds}
+	default:
+		l.seconds -= other.seconds
+	}
+}
+
+// name leaves out a host that was merely the first to fail, or the last to recover, by a moment.
+func (l *lead) name(seconds int64) string {
+	if l.seconds < min(5, (seconds+1)/2) {
+		return ""
+	}
+	return l.host
 }
 
 // sample is one second of a series. Its counts cover a whole window, in which each call stays for
@@ -47,7 +72,9 @@ func sample(s *metrics.Series, rollup *metrics.Snapshot, at time.Time) sum {
 			one.Calls[i] += s.Rates[metrics.SemaphoreRejected] + s.Rates[metrics.RateLimited]
 		}
 	}
-	one.worst, one.slowest = s.Outliers()
+	worst, slowest := s.Outliers()
+	one.worst = lead{worst.Instance, metrics.Flag(worst.Instance != "")}
+	one.slowest = lead{slowest.Instance, metrics.Flag(slowest.Instance != "")}
 	return one
 }
 
@@ -64,18 +91,14 @@ func (s *sum) add(other *sum) {
 	s.Hosts, s.OpenHosts, s.MissingHosts = max(s.Hosts, other.Hosts), max(s.OpenHosts, other.OpenHosts), max(s.MissingHosts, other.MissingHosts)
 	s.Partial = s.Partial || other.Partial
 	s.histogram = metrics.MergeHistograms(s.histogram, other.histogram)
-	if other.worst.Errors > s.worst.Errors {
-		s.worst = other.worst
-	}
-	if other.slowest.Mean > s.slowest.Mean {
-		s.slowest = other.slowest
-	}
+	s.worst.add(other.worst)
+	s.slowest.add(other.slowest)
 }
 
 // point works out the percentiles, from the histograms of every second so far.
 func (s *sum) point() Point {
 	p := s.Point
-	p.Worst, p.Slowest, p.Estimated = s.worst.Instance, s.slowest.Instance, !s.histogram.Exact()
+	p.Worst, p.Slowest, p.Estimated = s.worst.name(s.Seconds), s.slowest.name(s.Seconds), !s.histogram.Exact()
 	p.Latency = [5]int64{-1, -1, -1, -1, -1}
 	if mean, known := s.histogram.Mean(); known {
 		p.Latency[0] = int64(mean + 0.5)

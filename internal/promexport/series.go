@@ -2,6 +2,7 @@
 package promexport
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -68,7 +69,7 @@ type Exporter struct{ descs []*prometheus.Desc }
 func New(prefix string, labels ...string) *Exporter {
 	var e Exporter
 	for _, g := range gauges {
-		names := append(labels[:len(labels):len(labels)], g.kind.String())
+		names := slices.Concat(labels, []string{g.kind.String()})
 		if g.label != "" {
 			names = append(names, g.label)
 		}
@@ -89,9 +90,8 @@ func (e *Exporter) Collect(out chan<- prometheus.Metric, snapshot *metrics.Snaps
 	for i, g := range gauges {
 		all := snapshot.Of(g.kind)
 		for j := range all {
-			named := append(labels[:len(labels):len(labels)], all[j].Name)
 			g.read(&all[j], func(value float64, own ...string) {
-				out <- Metric(e.descs[i], prometheus.GaugeValue, value, append(named[:len(named):len(named)], own...)...)
+				out <- Metric(e.descs[i], prometheus.GaugeValue, value, slices.Concat(labels, []string{all[j].Name}, own)...)
 			})
 		}
 	}

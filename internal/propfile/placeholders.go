@@ -53,9 +53,10 @@ func (f *File) expand(value string, left *int) (string, error) {
 func closingBrace(text string) int {
 	depth := 0
 	for i, c := range text {
-		if c == '{' {
+		switch c {
+		case '{':
 			depth++
-		} else if c == '}' {
+		case '}':
 			if depth--; depth < 0 {
 				return i
 			}

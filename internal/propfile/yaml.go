@@ -33,7 +33,7 @@ func parseDocuments(text string, allowList bool) (documents [][]Entry, err error
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, err
+			return nil, withHint(err)
 		}
 		for _, root := range document.Content {
 			if root.Kind != yaml.MappingNode && root.Tag != "!!null" && !allowList {
@@ -45,6 +45,13 @@ func parseDocuments(text string, allowList bool) (documents [][]Entry, err error
 		}
 		documents, f.entries = append(documents, f.entries), nil
 	}
+}
+
+func withHint(err error) error {
+	if strings.Contains(err.Error(), "cannot start any token") {
+		return fmt.Errorf("%w; indent with spaces and not tabs, and put quotes around a value that starts with @, %% or `", err)
+	}
+	return err
 }
 
 // DecodeYAML fills in a struct or a list from a file's one document. An unknown key is an error.
@@ -61,12 +68,14 @@ func DecodeYAML(text string, into any) error {
 	decoder.KnownFields(true)
 	if err := decoder.Decode(into); err != nil {
 		message := quotedValue.ReplaceAllString(goType.ReplaceAllString(err.Error(), " is not a setting here"), "")
-		return errors.New(strings.Join(strings.Fields(message), " "))
+		return errors.New(strings.Join(strings.Fields(plainWords.Replace(message)), " "))
 	}
 	return nil
 }
 
 var (
+	plainWords = strings.NewReplacer("yaml: construct errors:", "", "cannot construct", "found", "!!str", "text", "!!map", "a mapping",
+		"!!seq", "a list", "!!int", "a number", " into ", " in place of ", "time.Duration", "a duration such as 10s")
 	goType = regexp.MustCompile(` not found in type [^\n;]*`)
 	// The library quotes the start of a value that has the wrong type, which may be a secret.
 	quotedValue = regexp.MustCompile(" `[^`]*`")

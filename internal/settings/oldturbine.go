@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"regexp"
 	"slices"
@@ -132,6 +133,8 @@ func (s *Settings) addListedInstances(f *oldFile) error {
 			}
 			cluster.Targets = append(cluster.Targets, Target{URL: target.URL.String()})
 		}
+		// The same name in other letters, in clusterConfig, would only be an empty twin.
+		maps.DeleteFunc(s.Clusters, func(other string, c Cluster) bool { return c.Targets == nil && strings.EqualFold(other, name) })
 		s.Clusters[name] = cluster
 	}
 	return nil
@@ -177,11 +180,15 @@ func (s *Settings) addRegistry(f *oldFile, apps []string) error {
 	} else if !slices.Contains([]string{"", "appName", "serviceId"}, expression) {
 		return errors.New("turbine.clusterNameExpression: expected appName, 'a name', new String('a name') or metadata['key'], not " + expression)
 	}
-	// Eureka's names are in upper case, and a list in lower case would only add empty twins.
-	for name, cluster := range s.Clusters {
-		if p.Type == "eureka" && name != p.Cluster && cluster.Targets == nil && slices.ContainsFunc(apps, func(app string) bool { return strings.EqualFold(app, name) }) && p.ClusterLabel == "" {
-			delete(s.Clusters, name)
-			s.Clusters[strings.ToUpper(name)] = cluster
+	// Eureka's names are in upper case, and the same in lower case would only be empty twins.
+	if p.Type == "eureka" && p.Cluster == "" && p.ClusterLabel == "" {
+		maps.DeleteFunc(s.Clusters, func(name string, c Cluster) bool {
+			return c.Targets == nil && slices.ContainsFunc(apps, func(app string) bool { return strings.EqualFold(app, name) })
+		})
+		for _, app := range apps {
+			if name := strings.ToUpper(app); s.Clusters[name].Targets == nil {
+				s.Clusters[name] = Cluster{}
+			}
 		}
 	}
 	s.Providers = append(s.Providers, p)

@@ -66,7 +66,7 @@ history: {retention: 720h}
 
 func TestMistakesAreNamedAndSecretsAreNot(t *testing.T) {
 	for text, want := range map[string]string{
-		"cluster: {}": "cluster is not a setting", "limits: {clients: 0}": "limits.clients: must be above 0", "intervals: {stale: 10}": "time.Duration",
+		"cluster: {}": "cluster is not a setting", "limits: {clients: 0}": "limits.clients: must be above 0", "intervals: {stale: 10}": "a duration such as 10s", "limits:\n\tclients: 1": "not tabs",
 		"auth: hunter2": "line 1", "providers: [{type: zookeeper}]": "expected file, http", "providers: [{type: consul}]": "services: name at least one",
 		"clusters: {a: {targets: [{url: 'a:1', token: hunter2}]}}": "token is not a setting", "clusters: {a: {targets: ['u:hunter2@a']}}": "clusters.a: target",
 		"turbine: {appConfig: a, clusterNameExpression: 'appName.trim()'}": "not appName.trim()",

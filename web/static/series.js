@@ -42,7 +42,8 @@ export function stretches(points, holds) {
 }
 
 /**
- * Returns the hosts that stood out, the one that did for longest first.
+ * Returns the hosts that stood out, the one that did for longest first. A moment is not enough: one
+ * host is always the first to fail.
  * @param {Point[]} points
  * @param {"worstHost" | "slowestHost"} key
  */
@@ -53,5 +54,6 @@ export function stoodOut(points, key) {
     const entry = byHost.get(point[key]) ?? { host: point[key], from: startOf(point), to: 0, seconds: 0 };
     byHost.set(entry.host, { ...entry, to: startOf(point) + point.seconds, seconds: entry.seconds + point.seconds });
   }
-  return [...byHost.values()].sort((a, b) => b.seconds - a.seconds);
+  const enough = Math.min(5, points.length / 2);
+  return [...byHost.values()].filter(({ seconds }) => seconds >= enough).sort((a, b) => b.seconds - a.seconds);
 }

@@ -22,7 +22,7 @@ export function showTransitions(body, transitions, withCommand) {
     const around = commandURL(command, fixedRange(at - AROUND_MS, at + AROUND_MS));
     return create(
       "tr",
-      Object.assign(create("td", format.time(time)), { title: time }),
+      Object.assign(styled("td", "when", format.time(time)), { title: time }),
       create("td", badge(open ? { level: "bad", text: "opened" } : { level: "good", text: "closed" })),
       ...(withCommand ? [styled("td", "name", link(around, false, command))] : []),
       Object.assign(styled("td", "name", format.host(instance)), { title: instance }),
