@@ -31,8 +31,8 @@ import (
 const (
 	// shareLife is how long a share counts after it arrived.
 	shareLife = 3 * time.Second
-	// settleTime is how long the roster must have been readable before it is believed, so that
-	// after a restart of NATS the first member back does not take the whole fleet.
+	// settleTime is how long the roster must have been readable before a short one is believed, so
+	// that after a restart of NATS the first member back does not take the whole fleet.
 	settleTime = 1200 * time.Millisecond
 	// aloneAfter is when a member that has never read the roster follows every target.
 	aloneAfter = 5 * time.Second
@@ -148,7 +148,7 @@ func (m *Member) followRoster(ctx context.Context, r *roster) {
 				if m.outage, failedAt = err, time.Now(); m.members == nil && time.Since(started) > aloneAfter {
 					m.assigned = slots.All
 				}
-			case time.Since(failedAt) > settleTime:
+			case time.Since(failedAt) > settleTime || len(members) >= max(2, len(m.members)):
 				if !slices.Equal(members, m.members) {
 					m.members, m.assigned = members, assign(m.id, members)
 					m.log.Info("sharing the fleet", "turbines", len(members), "percent", 100*m.assigned.Len()/slots.Count)
