@@ -86,7 +86,7 @@ func runTrips(ctx context.Context, others fleet, shards int) (delays []float64, 
 	}
 	var turbines []*launch.Server
 	for range max(1, shards) {
-		turbines = append(turbines, c.Start(ctx, "turbine", append(args, service.URL)...))
+		turbines = append(turbines, c.Start(ctx, "turbine", append([]string{service.URL}, args...)...))
 	}
 	dashboard := startDashboard(ctx, &c, "--turbine", turbines[0].URL())
 	if err := cmp.Or(c.Err, awaitHosts(ctx, dashboard, others.instances+1)); err != nil {

@@ -1,0 +1,166 @@
+package stream
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/go-faster/jx"
+
+	"github.com/fusebox/fusebox/metrics"
+)
+
+func (r *nativeReader) readSeries(into *metrics.Snapshot) error {
+	held, eventLimit := len(into.Series)+1, int64(maxEventCount)
+	if r.outOfRange = nil; r.isRollup {
+		held, eventLimit = (held+rollupRoom-1)/rollupRoom, metrics.MaxCount
+	}
+	if err := r.limits.checkSeries(held); err != nil {
+		return err
+	}
+	// The series that had this place last time most likely has the same texts.
+	into.Series = slices.Grow(into.Series, 1)[:len(into.Series)+1]
+	series := &into.Series[len(into.Series)-1]
+	name, group, pool := series.Name, series.Group, series.Pool
+	*series = metrics.Series{}
+	var knownKind, hasRates, hasTotal bool
+	err := r.d.ObjBytes(func(d *jx.Decoder, key []byte) error {
+		switch string(key) {
+		case "kind":
+			kind, err := d.StrBytes()
+			series.Kind, knownKind = kindsByName[string(kind)]
+			return err
+		case "name":
+			return r.readText(&series.Name, name)
+		case "group":
+			return r.readText(&series.Group, group)
+		case "pool":
+			return r.readText(&series.Pool, pool)
+		case "openForMs":
+			return r.readAge(&series.OpenSince)
+		case "counts":
+			return r.readCounts(series.Counts[:], eventLimit)
+		case "rates":
+			hasRates = true
+			return r.readCounts(series.Rates[:], math.MaxInt64)
+		case "settings":
+			return r.readSettings(&series.Settings)
+		case "histogram":
+			return r.readHistogram(&series.Histogram)
+		case "total":
+			hasTotal = true
+			return r.readHistogram(&series.Total)
+		case "worst":
+			return r.readOutlier(&series.Worst)
+		case "slowest":
+			return r.readOutlier(&series.Slowest)
+		}
+		return r.skip()
+	})
+	switch counts := &series.Counts; {
+	case err != nil:
+		return err
+	case r.outOfRange != nil && !r.isRollup:
+		return r.outOfRange
+	case !knownKind || r.outOfRange != nil:
+		into.Series = into.Series[:len(into.Series)-1]
+		return nil //nolint:nilerr // The rest of a rollup stands: see isRollup.
+	case series.Name == "":
+		return errNoName
+	default:
+		counts[metrics.Hosts] = max(1, counts[metrics.Hosts])
+		counts[metrics.OpenHosts] = min(counts[metrics.OpenHosts], counts[metrics.Hosts])
+		counts[metrics.HalfOpenHosts] = min(counts[metrics.HalfOpenHosts], counts[metrics.OpenHosts])
+	}
+	if !hasRates {
+		setRates(series)
+	}
+	if !hasTotal {
+		series.Total = series.Histogram
+	}
+	return nil
+}
+
+func (r *nativeReader) readCounts(into []int64, eventLimit int64) error {
+	return r.d.ObjBytes(func(_ *jx.Decoder, key []byte) error {
+		c, known := countsByName[string(key)]
+		switch {
+		case !known || int(c) >= len(into):
+			return r.skip()
+		case c == metrics.Hosts:
+			return r.readHosts(&into[c])
+		}
+		err := r.readInt(&into[c], math.MaxInt64)
+		if c < metrics.Hosts {
+			if into[c] > eventLimit {
+				r.outOfRange = errAbsurdCount
+			}
+			return err
+		}
+		into[c] = min(into[c], maxLevel)
+		return err
+	})
+}
+
+func (r *nativeReader) readSettings(into *metrics.Settings) error {
+	return r.d.ObjBytes(func(d *jx.Decoder, key []byte) error {
+		s, known := settingsByName[string(key)]
+		if !known {
+			return r.skip()
+		}
+		include := func(d *jx.Decoder) error {
+			value, err := d.Int64()
+			into.Include(s, value)
+			return err
+		}
+		if d.Next() == jx.Array {
+			return d.Arr(include)
+		}
+		return include(d)
+	})
+}
+
+func (r *nativeReader) readHistogram(into *metrics.Histogram) error {
+	parts := &r.parts
+	*parts = metrics.Parts{Samples: parts.Samples[:0], Steps: parts.Steps[:0]}
+	err := r.d.ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
+		switch string(key) {
+		case "samples":
+			parts.Samples, err = d.Base64Append(parts.Samples[:0])
+		case "steps":
+			parts.Steps, err = d.Base64Append(parts.Steps[:0])
+		case "sum":
+			parts.Sum, err = d.Int64()
+		case "summed":
+			parts.Summed, err = d.Int64()
+		case "estimated":
+			parts.Estimated, err = d.Bool()
+		default:
+			err = r.skip()
+		}
+		return err
+	})
+	if len(parts.Samples)+len(parts.Steps) > r.limits.HistogramBytes {
+		return &LimitError{"a histogram is too large", "histogramBytes", r.limits.HistogramBytes}
+	}
+	var malformed error
+	*into, malformed = parts.Histogram()
+	r.outOfRange = cmp.Or(r.outOfRange, malformed)
+	return err
+}
+
+func (r *nativeReader) readOutlier(into *metrics.Outlier) error {
+	return r.d.ObjBytes(func(_ *jx.Decoder, key []byte) error {
+		switch string(key) {
+		case "instance":
+			return r.readText(&into.Instance, "")
+		case "calls":
+			return r.readInt(&into.Calls, math.MaxInt64)
+		case "errors":
+			return r.readInt(&into.Errors, math.MaxInt64)
+		case "mean":
+			return r.readInt(&into.Mean, math.MaxInt64)
+		}
+		return r.skip()
+	})
+}
