@@ -173,7 +173,10 @@ func TestPushIsOffUntilEnabledAndThenLimited(t *testing.T) {
 		require.NoError(tb, push("Get"))
 		assert.Contains(tb, tb.get("/api/v1/clusters/jobs/command?name=Get", http.StatusOK), `"id":"push:job-1"`)
 		require.ErrorContains(tb, push(strings.Repeat("x", 3000)), "limits.nameBytes")
-		require.ErrorContains(tb, push(strings.Repeat("x", 6000)), "413")
+
+		recorder := httptest.NewRecorder()
+		tb.routes.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, "/api/v1/push?instance=a", strings.NewReader(strings.Repeat("x", 20_000))))
+		assert.Equal(tb, http.StatusRequestEntityTooLarge, recorder.Code)
 	})
 }
 
