@@ -237,15 +237,16 @@ func TestPushingIntoASecuredFleet(t *testing.T) {
 
 func TestShortJobIsSeenByItsLastPush(t *testing.T) {
 	t.Parallel()
-	url := startNATS(t, freeAddress(), server.Options{}).ClientURL()
-	turbine := start(t, "turbine", "--nats", url, serveStream(t, source("Get", ms, m.Counts{m.Success: 1})))
+	url := startNATS(t, freeAddress(), server.Options{Authorization: secret}).ClientURL()
+	config := testkit.File(t, "turbine.yml", fmt.Sprintf("nats: {auth: {tokenFile: %q}}", testkit.File(t, "token", secret)))
+	turbine := start(t, "turbine", "--nats", url, "--config", config, serveStream(t, source("Get", ms, m.Counts{m.Success: 1})))
 	awaitCalls(t, turbine, "default", 1)
 	job := testkit.NewSource()
-	stop := natspush.Start(job, url)
+	stop := natspush.Start(job, strings.Replace(url, "//", "//"+secret+"@", 1))
 	job.Set(testkit.Command("Get", ms, m.Counts{m.Success: 10}))
 	require.NoError(t, stop())
 	awaitCalls(t, turbine, "default", 11)
-	assert.Error(t, natspush.Start(job, "nats://"+freeAddress())())
+	assert.Error(t, natspush.Start(job, url)(), "without the token")
 }
 
 func TestMemberAndPusherLeaveNoGoroutines(t *testing.T) {

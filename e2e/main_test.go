@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -58,7 +60,7 @@ func bin(name string) string { return filepath.Join(binFolder, name) }
 
 func start(t *testing.T, name string, args ...string) *launch.Server {
 	t.Helper()
-	return startAt(t, launch.AnyPort, name, args...)
+	return startAt(t, freeAddress(), name, args...)
 }
 
 // startAt runs a program, which must stop cleanly on SIGTERM when the test ends.
@@ -152,11 +154,17 @@ func awaitCalls(t *testing.T, server *launch.Server, cluster string, want int64)
 	})
 }
 
-// freeAddress returns a loopback address that nothing listens on.
+var portsTaken atomic.Int64
+
+// freeAddress returns a loopback address that nothing listens on. It is below the ports that the
+// system hands out, so that no other test's server or connection takes it meanwhile.
 func freeAddress() string {
-	server := httptest.NewServer(nil)
-	server.Close()
-	return server.Listener.Addr().String()
+	for {
+		address := fmt.Sprint("127.0.0.1:", 20_000+(int64(os.Getpid())*500+portsTaken.Add(1))%10_000)
+		if listener, err := net.Listen("tcp", address); err == nil && listener.Close() == nil {
+			return address
+		}
+	}
 }
 
 // runOther runs somebody else's server until the test ends.

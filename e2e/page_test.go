@@ -143,6 +143,20 @@ func TestSearchAndFiltersLiveInTheURLAndWorkByKeyboard(t *testing.T) {
 	p.shows("#cards .card:first-child h2", "GetUser")
 }
 
+func TestCardsFarDownArePaintedOnScrolling(t *testing.T) {
+	t.Parallel()
+	series := []m.Series{{Key: m.Key{Kind: m.Pool, Name: "Users"}, Counts: m.Counts{m.Refused: 7}}}
+	for i := range 130 {
+		series = append(series, testkit.Command(fmt.Sprint("Get", i), ms, m.Counts{}))
+	}
+	p := open(t, start(t, "dashboard", serveStream(t, testkit.NewSource(series...))).URL())
+	p.says("#cards h2", "Get99")
+	testkit.Eventually(t, func(t *assert.CollectT) {
+		// Unlike textContent, innerText is empty for what the browser has skipped.
+		assert.Regexp(t, `Users\s+1 host\s+7\s+rejected`, evaluate[string](t, p, `scrollTo(0, 1e6); document.getElementById("pools").innerText`))
+	})
+}
+
 func TestNamesShowAsTypedAndLinkCorrectly(t *testing.T) {
 	t.Parallel()
 	name, cluster := `<img src=x onerror="document.title='run'"> a/b #1 订单 100% &amp;+?`, "订单 #1 <b>&%"

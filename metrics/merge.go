@@ -65,7 +65,8 @@ func (m *Merger) AddInstance(instance string, s *Snapshot) {
 		} else {
 			sum.series.add(series)
 		}
-		if instance != "" && series.Kind == Command {
+		// An old Turbine speaks for several hosts, and is not one to blame.
+		if instance != "" && series.Kind == Command && series.Counts[Hosts] <= 1 {
 			worst, slowest := series.asOutliers(instance)
 			sum.series.consider(&worst, &slowest)
 		}
