@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -15,9 +16,11 @@ const forgetPusherAfter = 3
 // Push takes a snapshot from an instance that sends its own. The instance leaves the totals when
 // it has been silent for too long, as any other does; after its last snapshot it then goes at once.
 func (a *Aggregator) Push(pushed stream.Pushed) error {
-	if limit := a.options.Limits.NameBytes; len(pushed.Instance) > limit || len(pushed.Cluster) > limit {
-		return &stream.LimitError{What: "a name is too long", Key: "nameBytes", Limit: limit}
-	} else if pushed.Instance == "" {
+	limits := a.options.Limits
+	if err := cmp.Or(limits.CheckName([]byte(pushed.Instance)), limits.CheckName([]byte(pushed.Cluster))); err != nil {
+		return err
+	}
+	if pushed.Instance == "" {
 		return errors.New("name the instance")
 	}
 	in, err := a.pusher(pushed.Cluster, stream.PushID(pushed.Instance))

@@ -52,7 +52,8 @@ func (l *Limits) eventTooLarge() error {
 	return &LimitError{"a line or event is too long", "eventBytes", l.EventBytes}
 }
 
-func (l *Limits) checkName(name []byte) error {
+// CheckName returns a [LimitError] for a name that is longer than NameBytes.
+func (l *Limits) CheckName(name []byte) error {
 	if len(name) > l.NameBytes {
 		return &LimitError{"a name is too long", "nameBytes", l.NameBytes}
 	}

@@ -194,7 +194,7 @@ func (r *nativeReader) readAge(into *time.Time) error {
 
 func (r *nativeReader) readText(into *string, likely string) error {
 	text, err := r.d.StrBytes()
-	if err = cmp.Or(err, r.limits.checkName(text)); err == nil {
+	if err = cmp.Or(err, r.limits.CheckName(text)); err == nil {
 		*into = likely
 		keepText(into, text)
 	}

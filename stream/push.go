@@ -64,6 +64,7 @@ func OnPushError(report func(error)) PushOption { return func(p *pusher) { p.rep
 func WithClient(client *http.Client) PushOption { return func(p *pusher) { p.client = client } }
 
 type pusher struct {
+	sourceID          string
 	cluster, instance string
 	report            func(error)
 	client            *http.Client
@@ -90,7 +91,7 @@ func PushWith(source Source, send func(context.Context, Pushed) error, options .
 func newPusher(source Source, options []PushOption) *pusher {
 	host, _ := os.Hostname()
 	id := source.Snapshot().Source
-	p := &pusher{cluster: "default", instance: host + "/" + id[:min(8, len(id))], report: func(error) {}, client: http.DefaultClient}
+	p := &pusher{sourceID: id, cluster: "default", instance: host + "/" + id[:min(8, len(id))], report: func(error) {}, client: http.DefaultClient}
 	for _, option := range options {
 		option(p)
 	}
@@ -102,8 +103,7 @@ func newPusher(source Source, options []PushOption) *pusher {
 var pushing sync.Map
 
 func (p *pusher) start(source Source, send func(context.Context, Pushed) error) (stop func() error) {
-	id := source.Snapshot().Source
-	pushing.Store(id, nil)
+	pushing.Store(p.sourceID, nil)
 	sendWithin := func(ctx context.Context, limit time.Duration, frame []byte, last bool) error {
 		ctx, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()
@@ -121,7 +121,7 @@ func (p *pusher) start(source Source, send func(context.Context, Pushed) error) 
 		})
 	})
 	return sync.OnceValue(func() error {
-		defer pushing.Delete(id)
+		defer pushing.Delete(p.sourceID)
 		cancel()
 		running.Wait()
 		return sendWithin(context.Background(), lastPushLimit, Encode(source.Snapshot()), true)

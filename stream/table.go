@@ -40,7 +40,7 @@ func (t *seriesTable) take(e *event, instance string, epoch time.Time, now time.
 	if len(name) == 0 {
 		return false, errNoName
 	}
-	if err := cmp.Or(t.limits.checkName(name), t.limits.checkName(e.text(groupText)), t.limits.checkName(e.text(poolText))); err != nil {
+	if err := cmp.Or(t.limits.CheckName(name), t.limits.CheckName(e.text(groupText)), t.limits.CheckName(e.text(poolText))); err != nil {
 		return false, err
 	}
 	if err := t.emitter.normalize(e, kind); err != nil {

@@ -7,8 +7,8 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// Outcomes is the counts that a point keeps, in the order in which they are stored.
-var Outcomes = [...]metrics.Count{metrics.Success, metrics.Failure, metrics.Timeout, metrics.PoolRejected, metrics.ShortCircuited}
+// outcomes is the counts that a point keeps, in the order in which they are stored.
+var outcomes = [...]metrics.Count{metrics.Success, metrics.Failure, metrics.Timeout, metrics.PoolRejected, metrics.ShortCircuited}
 
 // Point is one command over a stretch of time.
 type Point struct {
@@ -17,7 +17,7 @@ type Point struct {
 	// many of them the circuit was open somewhere.
 	Seconds, OpenSeconds int64
 	// Calls is by outcome, times metrics.RateUnit. PoolRejected stands for every kind of rejection.
-	Calls [len(Outcomes)]int64
+	Calls [len(outcomes)]int64
 	// These are the highest in the stretch.
 	Hosts, OpenHosts, MissingHosts int64
 	Partial, Estimated             bool
@@ -66,7 +66,7 @@ func sample(s *metrics.Series, rollup *metrics.Snapshot, at time.Time) sum {
 		Time: at, Seconds: 1, OpenSeconds: min(1, s.Counts[metrics.OpenHosts]),
 		Hosts: s.Counts[metrics.Hosts], OpenHosts: s.Counts[metrics.OpenHosts], MissingHosts: rollup.MissingHosts, Partial: rollup.Partial,
 	}}
-	for i, outcome := range Outcomes {
+	for i, outcome := range outcomes {
 		one.Calls[i] = s.Rates[outcome]
 		if outcome == metrics.PoolRejected {
 			one.Calls[i] += s.Rates[metrics.SemaphoreRejected] + s.Rates[metrics.RateLimited]
