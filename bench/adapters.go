@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -54,7 +56,7 @@ func benchAdapters(ctx context.Context, r *report) error {
 type instantTransport int
 
 func (t instantTransport) RoundTrip(*http.Request) (*http.Response, error) {
-	return &http.Response{StatusCode: int(t), Body: io.NopCloser(strings.NewReader("ok"))}, nil
+	return &http.Response{StatusCode: int(t), ContentLength: 2, Body: io.NopCloser(strings.NewReader("ok"))}, nil
 }
 
 func requests(n int, format string) (all []*http.Request) {
@@ -153,11 +155,13 @@ type instantStream struct {
 	ending  error
 }
 
+var serverStream = &grpc.StreamDesc{ServerStreams: true}
+
 func (s *instantStream) RecvMsg(any) error {
 	for _, option := range s.options {
 		option.(grpc.OnFinishCallOption).OnFinish(s.ending)
 	}
-	return s.ending
+	return cmp.Or(s.ending, io.EOF)
 }
 
 func viaStream(reg *breaker.Registry, destinations, status int) func(int) bool {
@@ -170,10 +174,10 @@ func viaStream(reg *breaker.Registry, destinations, status int) func(int) bool {
 		var stream grpc.ClientStream
 		var err error
 		if reg == nil {
-			stream, err = open(context.Background(), nil, nil, methods[i])
+			stream, err = open(context.Background(), serverStream, nil, methods[i])
 		} else {
-			stream, err = intercept(context.Background(), nil, nil, methods[i], open)
+			stream, err = intercept(context.Background(), serverStream, nil, methods[i], open)
 		}
-		return err == nil && stream.RecvMsg(nil) == nil
+		return err == nil && errors.Is(stream.RecvMsg(nil), io.EOF)
 	}
 }

@@ -48,9 +48,10 @@ func callCases() []callCase {
 		{"inline, no timeout", "gobreaker", fusebox(doNothing, inline, none), gobreakerPlain(), [2]float64{1.5, 2}},
 		{"inline, timeout", "gobreaker", fusebox(doNothing, inline), gobreakerWithTimeout(), [2]float64{4, 4}},
 		{"inline, timeout, reads Done", "failsafe-go", fusebox(readDone, inline), failsafeGo(readDone), [2]float64{2, 2}},
-		{"default", "hystrix-go", fusebox(doNothing), hystrixGo("plain", doNothing), [2]float64{6, 6}},
-		{"default, reads Done", "hystrix-go", fusebox(readDone), hystrixGo("done", readDone), [2]float64{3, 3}},
+		{"default", "hystrix-go", fusebox(doNothing), hystrixGo("plain", doNothing), [2]float64{3.5, 3.5}},
+		{"default, reads Done", "hystrix-go", fusebox(readDone), hystrixGo("done", readDone), [2]float64{2, 2}},
 		{"open circuit, fallback", "gobreaker", fuseboxOpen(), gobreakerOpen(), [2]float64{1.25, 1.25}},
+		{"open circuit, no fallback", "gobreaker", fuseboxRefusal(), gobreakerRefusal(), [2]float64{1.25, 1.25}},
 	}
 }
 
@@ -62,11 +63,24 @@ func fusebox(fn work, options ...breaker.Option) contender {
 	}
 }
 
-func fuseboxOpen() contender {
-	ctx, command := context.Background(), breaker.NewRegistry().Command("bench", breaker.SleepWindow(time.Hour))
+func openCommand() *breaker.Command {
+	command := breaker.NewRegistry().Command("bench", breaker.SleepWindow(time.Hour))
 	for command.State() == breaker.Closed {
-		_, _ = breaker.Do(ctx, command, fail)
+		_, _ = breaker.Do(context.Background(), command, fail)
 	}
+	return command
+}
+
+func fuseboxRefusal() contender {
+	ctx, command := context.Background(), openCommand()
+	return func() bool {
+		_, err := breaker.Do(ctx, command, doNothing)
+		return err != nil
+	}
+}
+
+func fuseboxOpen() contender {
+	ctx, command := context.Background(), openCommand()
 	return func() bool {
 		value, _ := breaker.DoWithFallback(ctx, command, doNothing, fallback)
 		return value == fallbackAnswer
@@ -98,11 +112,24 @@ func gobreakerWithTimeout() contender {
 	}
 }
 
-func gobreakerOpen() contender {
-	ctx, circuit := context.Background(), newGobreaker()
+func openGobreaker() *gobreaker.CircuitBreaker[int] {
+	circuit := newGobreaker()
 	for circuit.State() == gobreaker.StateClosed {
-		_, _ = circuit.Execute(func() (int, error) { return fail(ctx) })
+		_, _ = circuit.Execute(func() (int, error) { return 0, errDown })
 	}
+	return circuit
+}
+
+func gobreakerRefusal() contender {
+	ctx, circuit := context.Background(), openGobreaker()
+	return func() bool {
+		_, err := circuit.Execute(func() (int, error) { return doNothing(ctx) })
+		return err != nil
+	}
+}
+
+func gobreakerOpen() contender {
+	ctx, circuit := context.Background(), openGobreaker()
 	return func() bool {
 		value, err := circuit.Execute(func() (int, error) { return doNothing(ctx) })
 		if err != nil {

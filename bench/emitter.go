@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
 )
@@ -150,13 +151,13 @@ func (s *randomSource) Snapshot() *metrics.Snapshot {
 		} {
 			counts[c] = s.random.Int64N(25)
 		}
-		for setting, value := range map[metrics.Setting]int{
-			metrics.WindowMillis: 10000, metrics.TimeoutMillis: 250 * (1 + i%4), metrics.VolumeThreshold: 20,
-			metrics.ErrorThreshold: 50 + 30*(i%2), metrics.SleepWindowMillis: 5000, metrics.CircuitEnabled: 1,
-			metrics.Inline: i % 3 / 2, metrics.InterruptOnTimeout: 1, metrics.MaxConcurrent: 10,
-			metrics.MaxConcurrentFallbacks: 10, metrics.CacheEnabled: 1, metrics.LogEnabled: 1,
+		for id, value := range map[metrics.Setting]int{
+			setting.Window: 10000, setting.Timeout: 250 * (1 + i%4), setting.VolumeThreshold: 20,
+			setting.ErrorThreshold: 50 + 30*(i%2), setting.SleepWindow: 5000, setting.CircuitEnabled: 1,
+			setting.Inline: i % 3 / 2, setting.InterruptOnTimeout: 1, setting.MaxConcurrent: 10,
+			setting.MaxConcurrentFallbacks: 10, setting.RequestCacheEnabled: 1, setting.RequestLogEnabled: 1,
 		} {
-			series.Settings.Include(setting, int64(value))
+			series.Settings.Include(id, int64(value))
 		}
 		for c := range metrics.NumRates {
 			series.Rates.Set(c, float64(counts[c]), metrics.DefaultWindow)

@@ -30,7 +30,7 @@ func benchMemory(ctx context.Context, r *report) error {
 	measure("idle after one call", 2000, 2000, func(name string) {
 		_, _ = breaker.Do(ctx, reg.Command("idle"+name), doNothing)
 	})
-	measure("100 calls/s, 10% fall back", 100, 24000, func(name string) { keepBusy(ctx, reg.Command("busy"+name)) })
+	measure("100 calls/s, 10% fall back", 100, 40000, func(name string) { keepBusy(ctx, reg.Command("busy"+name)) })
 	measure("hystrix-go, idle after one call", 2000, 0, func(name string) {
 		_ = hystrix.Do("idle"+name, func() error { return nil }, nil)
 	})

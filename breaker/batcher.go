@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -23,10 +24,9 @@ type batcher[K comparable, V any] struct {
 }
 
 type batch[K comparable, V any] struct {
-	shard   string
-	context context.Context
-	timer   *time.Timer
-	result  *Future[map[K]V]
+	shard  string
+	timer  *time.Timer
+	result *Future[map[K]V]
 	// waiters counts the callers for each key.
 	waiters map[K]int
 }
@@ -68,28 +68,28 @@ func (b *batcher[K, V]) join(ctx context.Context, shard string, key K) (joined *
 	if joined = b.open[shard]; joined == nil {
 		joined = b.openBatch(ctx, shard, s)
 	}
-	if joined.waiters[key] > 0 && !s.cacheEnabled {
+	if joined.waiters[key] > 0 && !s.on(setting.RequestCacheEnabled) {
 		return nil, nil
 	}
-	if joined.waiters[key]++; int64(len(joined.waiters)) >= s.maxBatchSize {
+	if joined.waiters[key]++; int64(len(joined.waiters)) >= s.number(setting.MaxBatchSize) {
 		full = b.seal(joined)
 	}
 	return joined, full
 }
 
-func (b *batcher[K, V]) openBatch(ctx context.Context, shard string, s *collapserSettings) *batch[K, V] {
+func (b *batcher[K, V]) openBatch(ctx context.Context, shard string, s *values) *batch[K, V] {
 	now := b.owner.core.registry.now()
 	if b.open == nil {
 		b.open, b.firstKeyAt = map[string]*batch[K, V]{}, now
 	}
 	// A global batch serves many requests, so it must not carry one's credentials or trace.
 	parent := context.Background()
-	if !s.global {
+	if !s.on(setting.GlobalBatches) {
 		parent = context.WithoutCancel(ctx)
 	}
-	ctx, cancel := context.WithCancel(parent)
-	opened := &batch[K, V]{shard: shard, context: ctx, result: newFuture[map[K]V](cancel), waiters: map[K]int{}}
-	opened.timer = time.AfterFunc(s.delay-(now-b.firstKeyAt)%s.delay, func() {
+	opened := &batch[K, V]{shard: shard, result: newFuture[map[K]V](parent, b.owner.core.registry), waiters: map[K]int{}}
+	delay := s.duration(setting.BatchDelay)
+	opened.timer = time.AfterFunc(delay-(now-b.firstKeyAt)%delay, func() {
 		b.mu.Lock()
 		keys := b.seal(opened)
 		b.mu.Unlock()
@@ -131,7 +131,7 @@ func (b *batcher[K, V]) send(sealed *batch[K, V], keys []K) {
 		bucket.both.Record(size, 1)
 	})
 	how.Command.count(metrics.Collapsed, size)
-	k := &call{command: how.Command, entry: scopeOf(sealed.context).newLogEntry(how.Command)}
+	k := &call{entry: scopeOf(&sealed.result.context).newLogEntry(how.Command)}
 	k.entry.note(0, metrics.Collapsed)
 
 	var fallback func(context.Context, error) (map[K]V, error)
@@ -140,5 +140,5 @@ func (b *batcher[K, V]) send(sealed *batch[K, V], keys []K) {
 		own := slices.Clone(keys)
 		fallback = func(ctx context.Context, cause error) (map[K]V, error) { return how.Fallback(ctx, own, cause) }
 	}
-	sealed.result.launch(sealed.context, k, func(ctx context.Context) (map[K]V, error) { return how.Run(ctx, keys) }, fallback)
+	sealed.result.launch(how.Command, k, func(ctx context.Context) (map[K]V, error) { return how.Run(ctx, keys) }, fallback)
 }

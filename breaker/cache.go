@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -20,16 +21,16 @@ func DoCached[K comparable, T any](
 	fn func(context.Context) (T, error),
 	fallback func(ctx context.Context, cause error) (T, error),
 ) (value T, err error) {
-	if command.err != nil || !command.settings.Load().cacheEnabled || ctx.Err() != nil {
+	if command.err != nil || !command.settings.Load().on(setting.RequestCacheEnabled) || ctx.Err() != nil {
 		return DoWithFallback(ctx, command, fn, fallback)
 	}
-	s, err := joinRun[T](ctx, cacheKey{command, key})
+	s, err := joinRun[T](ctx, command.registry, cacheKey{command, key})
 	if err != nil {
 		return value, err
 	}
 	entry, start := s.scope.newLogEntry(command), command.registry.now()
 	if s.first {
-		s.future.launch(s.context, &call{command: command, entry: &s.entry.run}, fn, fallback)
+		s.future.launch(command, &call{entry: &s.entry.run}, fn, fallback)
 	}
 	if arrived, last := s.await(ctx); !arrived {
 		entry.note(command.registry.now()-start, metrics.Cancelled)
@@ -67,13 +68,12 @@ type sharedRun[T any] struct {
 	key    cacheKey
 	entry  *cacheEntry
 	future *Future[T]
-	// first is set for the caller who must start the run, under context.
-	first   bool
-	context context.Context
+	// first is set for the caller who must start the run.
+	first bool
 }
 
 // joinRun makes the entry before anything runs, so that racing callers cannot both start.
-func joinRun[T any](ctx context.Context, key cacheKey) (sharedRun[T], error) {
+func joinRun[T any](ctx context.Context, r *Registry, key cacheKey) (sharedRun[T], error) {
 	s := sharedRun[T]{scope: scopeOf(ctx), key: key}
 	if s.scope == nil {
 		return s, ErrNoScope
@@ -81,9 +81,7 @@ func joinRun[T any](ctx context.Context, key cacheKey) (sharedRun[T], error) {
 	s.scope.mu.Lock()
 	defer s.scope.mu.Unlock()
 	if s.entry = s.scope.cache[key]; s.entry == nil {
-		var cancel context.CancelFunc
-		s.context, cancel = context.WithCancel(context.WithoutCancel(ctx))
-		s.entry, s.first = &cacheEntry{future: newFuture[T](cancel), run: logEntry{scope: s.scope}}, true
+		s.entry, s.first = &cacheEntry{future: newFuture[T](context.WithoutCancel(ctx), r), run: logEntry{scope: s.scope}}, true
 		if s.scope.cache == nil {
 			s.scope.cache = map[cacheKey]*cacheEntry{}
 		}

@@ -1,148 +1,153 @@
 package breaker
 
 import (
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
-	"github.com/fusebox/fusebox/metrics"
+	"github.com/fusebox/fusebox/internal/setting"
 )
 
-// State is the state of a circuit.
-type State uint8
+// circuit is the state machine. It is told what attempts say about the dependency, and knows
+// nothing of how they ran or are counted. The command's lock guards all but the reading of phase.
+type circuit struct {
+	phase  atomic.Pointer[phase]
+	health health
+}
 
-const (
-	// Closed lets calls through.
-	Closed State = iota
-	// Open refuses calls.
-	Open
-	// HalfOpen has let a probe through, whose outcome closes or reopens the circuit, and
-	// refuses other calls.
-	HalfOpen
-)
-
-// String returns "closed", "open" or "half-open".
-func (s State) String() string { return [...]string{"closed", "open", "half-open"}[s] }
-
-// phase is one stay of a circuit in a state. A call carries the phase that admitted it and
-// has a say only while that phase lasts, so a slow call cannot decide a later one. State
-// and time change together, in one pointer.
+// phase is one stay of a circuit in a state. An attempt carries the phase that admitted it, and is
+// ignored once that has ended, so a slow call cannot decide a later one.
 type phase struct {
 	state State
 	since time.Duration
-	// probeUntil is when a half-open circuit stops waiting for its probe.
-	probeUntil atomic.Int64
+	// nextProbe is the time from which on the phase admits a probe. It is read without the lock.
+	nextProbe atomic.Int64
+	// reopenings counts the failed probes since the circuit was last closed.
+	reopenings int32
+	// jitter is the share, from 0 to 1, of the most that chance takes off a sleep.
+	jitter float32
+	// retryAfter is how long the dependency asked to be left alone.
+	retryAfter time.Duration
+	// admitted counts the probes that are running or have passed.
+	admitted, passed int32
 }
 
-// State returns the circuit's state, forcing included, and changes nothing: an open circuit
-// stays open after its sleep window until a call comes to probe it.
-func (c *Command) State() State {
-	if c.err != nil {
-		return Open
-	}
-	switch s := c.settings.Load(); {
-	case s.forceOpen:
-		return Open
-	case s.forceClosed || !s.circuitEnabled:
-		return Closed
-	}
-	return c.phase.Load().state
+// evidence is what one attempt says about the dependency.
+type evidence struct {
+	verdict    verdict
+	slow       bool
+	began, end time.Duration
+	retryAfter time.Duration
 }
 
-// RetryAfter returns how long a refused caller should expect to wait: until the next probe
-// of an open circuit, or until the rate limit has room. Otherwise it is 0.
-func (c *Command) RetryAfter() time.Duration {
-	if c.err != nil {
-		return 0
-	}
-	s, now := c.settings.Load(), c.registry.now()
-	switch {
-	case s.forceOpen:
-		return s.sleepWindow
-	case c.State() == Open:
-		return max(0, c.phase.Load().since+s.sleepWindow-now)
-	case s.limiter != nil:
-		return time.Duration(max(0, 1-s.limiter.Tokens()) / float64(s.limiter.Limit()) * float64(time.Second))
-	}
-	return 0
+func (e *evidence) isBad() bool { return e.verdict == failed || e.slow }
+
+func (p *phase) wantsProbe(now time.Duration) bool { return int64(now) >= p.nextProbe.Load() }
+
+func (c *circuit) close(now time.Duration) {
+	c.health = health{}
+	c.phase.Store(&phase{state: Closed, since: now})
 }
 
-// admitProbe decides on a call that finds the circuit half-open, or its sleep over. It returns
-// the phase of which the call is the probe, or nil.
-func (c *Command) admitProbe(p *phase, s *settings, now time.Duration) *phase {
-	// A probe that hangs must not hold the circuit for ever. It keeps its say, though, or a
-	// dependency that is merely slow could never close it.
-	patience := int64(now + max(s.timeout+s.sleepWindow, time.Second))
-	if p.state == HalfOpen {
-		if until := p.probeUntil.Load(); int64(now) >= until && p.probeUntil.CompareAndSwap(until, patience) {
-			return p
-		}
-		return nil
-	}
-	c.lockAt(now)
-	defer c.unlockAndRunHooks()
-	if c.phase.Load() != p {
-		return nil
-	}
-	probing := &phase{state: HalfOpen}
-	probing.probeUntil.Store(patience)
-	c.enterPhase(probing, now)
-	return probing
-}
-
-// judge lets the outcome of a call move the circuit. It needs the command's lock.
-func (c *Command) judge(admittedBy *phase, outcome metrics.Count, now time.Duration) {
-	if admittedBy == c.phase.Load() {
-		neutral := outcome == metrics.BadRequest || outcome == metrics.Cancelled || outcome == metrics.RateLimited
-		switch probe := admittedBy.state == HalfOpen; {
-		case probe && neutral:
-			admittedBy.probeUntil.Store(0)
-		case probe && outcome == metrics.Success:
-			c.collectNotes()
-			c.window.resetHealth()
-			c.enterPhase(&phase{state: Closed}, now)
-		case probe:
-			c.enterPhase(&phase{state: Open}, now)
-		case neutral:
-			return
-		default:
-			c.window.addHealth(1, metrics.Flag(outcome != metrics.Success))
-			c.openIfUnhealthy(now)
-			return
-		}
-	}
-	c.quietIfOpen()
-}
-
-// openIfUnhealthy needs the command's lock.
-func (c *Command) openIfUnhealthy(now time.Duration) {
-	s, h := c.settings.Load(), &c.window.health
-	tooManyErrors := func() bool { return 100*h.errors >= s.errorThreshold*h.requests }
-	// The lanes hold only successes, so they matter only if things look bad without them.
-	if c.phase.Load().state == Closed && tooManyErrors() {
-		// Until the volume is reached even a success can open the circuit. This comes before
-		// collecting, so that each one is either collected now or comes here itself.
-		c.setQuietUntil(0)
-		c.collectNotes()
-		if tooManyErrors() {
-			if h.requests < s.volumeThreshold {
-				return
-			}
-			c.enterPhase(&phase{state: Open}, now)
-		}
-	}
-	c.setQuietUntil(c.window.endsAt)
-}
-
-// quietIfOpen lets short circuits use the lanes. It needs the command's lock.
-func (c *Command) quietIfOpen() {
-	if c.phase.Load().state != Closed || c.shown != Closed {
-		c.setQuietUntil(c.window.endsAt)
-	}
-}
-
-func (c *Command) enterPhase(p *phase, now time.Duration) {
-	p.since = now
+func (c *circuit) open(s *values, reopenings int32, retryAfter, now time.Duration) {
+	p := &phase{state: Open, since: now, reopenings: reopenings, jitter: rand.Float32(), retryAfter: retryAfter}
+	p.scheduleProbe(s)
 	c.phase.Store(p)
-	c.setQuietUntil(0)
-	c.announce(now)
+}
+
+// scheduleProbe works out an open phase's sleep, also anew when the settings change.
+func (p *phase) scheduleProbe(s *values) {
+	shortest, longest := s.duration(setting.SleepWindow), s.duration(setting.MaxSleepWindow)
+	sleep := shortest
+	for range min(p.reopenings, 64) {
+		sleep = min(2*max(sleep, time.Millisecond), longest)
+	}
+	// Jitter keeps the instances of a fleet from probing in step.
+	sleep = max(shortest, sleep-time.Duration(float64(sleep/4)*float64(p.jitter)))
+	p.nextProbe.Store(int64(p.since + max(sleep, min(p.retryAfter, s.duration(setting.MaxRetryAfter)))))
+}
+
+// reconfigure takes in new settings.
+func (c *circuit) reconfigure(s *values, now time.Duration) {
+	switch p := c.phase.Load(); {
+	case p == nil || !s.on(setting.CircuitEnabled):
+		c.close(now)
+	case p.state == Open:
+		p.scheduleProbe(s)
+	}
+}
+
+// admitProbe returns the phase that admits an attempt which found the circuit wanting a probe,
+// or nil if another was quicker.
+func (c *circuit) admitProbe(s *values, now time.Duration) *phase {
+	p := c.phase.Load()
+	switch {
+	case p.state == Closed:
+		return p
+	case !p.wantsProbe(now):
+		return nil
+	case p.state == Open:
+		p = &phase{state: HalfOpen, since: now, reopenings: p.reopenings}
+		p.nextProbe.Store(int64(longAgo))
+	case int64(p.admitted) >= s.number(setting.Probes):
+		p.admitted = p.passed // The running ones have had their time.
+	}
+	p.admitted++
+	if int64(p.admitted) >= s.number(setting.Probes) {
+		// A probe that hangs must not hold the circuit for ever. Its outcome still counts,
+		// though, or a dependency that is merely slow could never close it.
+		p.nextProbe.Store(int64(now + max(s.duration(setting.Timeout)+s.duration(setting.SleepWindow), time.Second)))
+	}
+	c.phase.Store(p)
+	return p
+}
+
+// judge lets an attempt that has ended move the circuit.
+func (c *circuit) judge(s *values, admittedBy *phase, e *evidence) {
+	switch {
+	case admittedBy != c.phase.Load():
+	case admittedBy.state == HalfOpen:
+		c.judgeProbe(s, admittedBy, e)
+	case e.verdict != saysNothing:
+		c.health.add(s, e)
+		if c.health.isBad(s, e) {
+			c.open(s, 0, c.health.retryAt-e.end, e.end)
+		}
+	}
+}
+
+func (c *circuit) judgeProbe(s *values, p *phase, e *evidence) {
+	switch {
+	case e.verdict == saysNothing:
+		p.admitted = max(p.passed, p.admitted-1)
+	case e.isBad():
+		c.open(s, p.reopenings+1, e.retryAfter, e.end)
+		return
+	default:
+		p.passed++
+	}
+	switch probes := s.number(setting.Probes); {
+	case int64(p.passed) >= probes:
+		c.close(e.end)
+	case int64(p.admitted) < probes:
+		p.nextProbe.Store(int64(longAgo))
+	}
+}
+
+// settledUntil returns the time until which no prompt answer can move the circuit. Such answers
+// may be told late, through addAnswers, as long as that is before any other evidence.
+func (c *circuit) settledUntil(s *values) time.Duration {
+	switch {
+	case !s.on(setting.CircuitEnabled):
+		return never
+	case c.phase.Load().state != Closed:
+		return longAgo
+	}
+	return c.health.settledUntil(s)
+}
+
+func (c *circuit) addAnswers(n int64) {
+	if c.phase.Load().state == Closed {
+		c.health.addAnswers(n)
+	}
 }

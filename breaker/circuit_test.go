@@ -53,9 +53,11 @@ func TestTripping(t *testing.T) {
 
 func TestErrorsOlderThanTheWindowDoNotCount(t *testing.T) {
 	withBothStrategies(t, nil, func(f *fixture) {
-		f.repeat(19, fail)
+		f.repeat(18, fail)
+		f.repeat(1, succeed)
 		time.Sleep(10 * time.Second)
-		f.repeat(19, fail)
+		f.repeat(18, fail)
+		f.repeat(1, succeed)
 		assert.Equal(f, breaker.Closed, f.command.State())
 		time.Sleep(9 * time.Second)
 		f.repeat(1, fail)
@@ -126,7 +128,7 @@ func TestProbeThatSaysNothingHandsOnItsTurn(t *testing.T) {
 	withBothStrategies(t, nil, func(f *fixture) {
 		f.trip()
 		time.Sleep(sleepWindow)
-		require.ErrorIs(f, f.do(badInput), errDown)
+		require.ErrorIs(f, f.do(ignored), errDown)
 
 		ctx, cancel := context.WithCancel(f.Context())
 		probe := f.start(ctx, untilCancelled, nil)

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -44,9 +44,10 @@ type Collapser[K comparable, V any] struct {
 // [GlobalBatches] and [RequestCacheEnabled]. Collapsers with one name share their settings and
 // figures. A mistake here is reported by [Collapser.Err] and by every call.
 func NewCollapser[K comparable, V any](reg *Registry, name string, batch Batch[K, V], options ...Option) *Collapser[K, V] {
+	name = setting.ValidName(name)
 	c := &Collapser[K, V]{batch: batch}
 	c.global.owner = c
-	err := errors.Join(reg.defaultsErr, validateName(name), layer(options).validate(ofCollapser))
+	err := errors.Join(reg.defaultsErr, validateName(name), layer(options).validate(setting.OfCollapser))
 	if batch.Command == nil || batch.Run == nil {
 		err = errors.Join(err, errors.New("the batch needs a Command and a Run"))
 	} else {
@@ -71,7 +72,9 @@ func (c *Collapser[K, V]) Settings() []Setting {
 	r := c.core.registry
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.layersOf(&c.core.member).list(func(o owner) bool { return o&ofCollapser != 0 }, nil)
+	var ch choices
+	r.choose(&c.core.member, &ch)
+	return ch.list(func(o setting.Owner) bool { return o&setting.OfCollapser != 0 })
 }
 
 // Get adds a key to the next batch and waits for its value. If ctx ends first and nobody else
@@ -84,7 +87,7 @@ func (c *Collapser[K, V]) Get(ctx context.Context, key K) (value V, err error) {
 		return value, err
 	}
 	b := &c.global
-	if !c.core.settings.Load().global {
+	if !c.core.settings.Load().on(setting.GlobalBatches) {
 		s := scopeOf(ctx)
 		if s == nil {
 			return value, ErrNoScope
@@ -108,15 +111,15 @@ func (c *Collapser[K, V]) batcherIn(s *scope) *batcher[K, V] {
 
 // GetCached is [Collapser.Get] behind the request cache, as [DoCached] is for a command.
 func (c *Collapser[K, V]) GetCached(ctx context.Context, key K) (value V, err error) {
-	if c.err != nil || !c.core.settings.Load().cacheEnabled || ctx.Err() != nil {
+	if c.err != nil || !c.core.settings.Load().on(setting.RequestCacheEnabled) || ctx.Err() != nil {
 		return c.Get(ctx, key)
 	}
-	s, err := joinRun[V](ctx, cacheKey{c, key})
+	s, err := joinRun[V](ctx, c.core.registry, cacheKey{c, key})
 	if err != nil {
 		return value, err
 	}
 	if s.first {
-		go s.future.settleWith(c.batch.Command, func() (V, error) { return c.Get(s.context, key) })
+		go s.future.settleWith(c.batch.Command, func() (V, error) { return c.Get(&s.future.context, key) })
 	}
 	if arrived, _ := s.await(ctx); !arrived {
 		return value, ctx.Err()
@@ -137,16 +140,10 @@ type collapserCore struct {
 	registry *Registry
 	// The registry's lock guards its options.
 	member
-	settings atomic.Pointer[collapserSettings]
+	settings atomic.Pointer[values]
 
 	mu     sync.Mutex
 	window window
-}
-
-type collapserSettings struct {
-	delay                time.Duration
-	maxBatchSize         int64
-	global, cacheEnabled bool
 }
 
 func (r *Registry) declareCollapser(name string, options layer) *collapserCore {
@@ -154,7 +151,7 @@ func (r *Registry) declareCollapser(name string, options layer) *collapserCore {
 	defer r.mu.Unlock()
 	c := r.collapsers[name]
 	if c == nil {
-		c = &collapserCore{registry: r, member: member{name: name, kind: ofCollapser}}
+		c = &collapserCore{registry: r, member: member{name: name, kind: setting.OfCollapser}}
 		// One that finds no room still works, and is only left out of snapshots and reloads.
 		if r.hasRoom(name, len(r.collapsers)) {
 			r.collapsers[name] = c
@@ -167,11 +164,11 @@ func (r *Registry) declareCollapser(name string, options layer) *collapserCore {
 
 // apply needs the registry's lock.
 func (c *collapserCore) apply() {
-	ls := c.registry.layersOf(&c.member)
-	c.settings.Store(&collapserSettings{ls.duration(batchDelay), ls.count(maxBatchSize), ls.flag(globalBatches), ls.flag(cacheEnabled)})
+	v := c.registry.valuesOf(&c.member)
+	c.settings.Store(v)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.window.resize(ls, c.registry.now())
+	c.window.resize(v, c.registry.now())
 }
 
 func (c *collapserCore) count(add func(*bucket)) {

@@ -1,64 +1,46 @@
 package breaker
 
 import (
-	"cmp"
-	"math"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
+	"github.com/fusebox/fusebox/internal/setting"
 )
 
 // Command is one protected operation, with its own circuit and figures. Get one from
 // [Registry.Command] and run it with [Do]. It is safe for concurrent use.
 type Command struct {
+	// What a refusal reads comes first, so that it touches few cache lines.
+	err      error
 	registry *Registry
+	settings atomic.Pointer[settings]
+	// bufferUntil is the time until which an outcome can be buffered, because the window need
+	// not roll. routineUntil is the same for successes, which must also not move the circuit.
+	bufferUntil, routineUntil atomic.Int64
+	circuit                   circuit
+	runs, fallbacks           gate
 	// The registry's lock guards its options.
 	member
-	err      error
-	settings atomic.Pointer[settings]
-	phase    atomic.Pointer[phase]
-	// quietUntil is the time until which a success can wait in a lane, because the window
-	// need not roll and no success can open the circuit.
-	quietUntil      atomic.Int64
-	runs, fallbacks gate
 	// handedOut is whether the program has asked for the command, and not only a file named it.
-	handedOut atomic.Bool
+	handedOut     atomic.Bool
+	shortCircuits shortCircuitCounter
 
-	// mu guards what follows, the gates' slow paths, and changes of phase.
-	mu        sync.Mutex
-	window    window
-	shown     State
-	openSince time.Duration
-	// unheard is the changes of state that hooks have yet to hear of. Only the goroutine
-	// that set hooksRunning calls them, which keeps them in order.
-	unheard      []StateChange
-	hooksRunning bool
+	// mu guards what follows, the circuit, and the gates' slow paths.
+	mu      sync.Mutex
+	window  window
+	answers answerTimes
+	// shown and observed are the states that were announced last.
+	shown, observed State
+	hooksRunning    bool
+	openSince       time.Duration
+	// pendingChanges is those that the hooks have yet to hear of. Only the goroutine that set
+	// hooksRunning calls them, which keeps them in order.
+	pendingChanges []StateChange
 }
 
-// settings is what a command's layers come to. A call reads it once, so it sees one whole
-// set even while the command is being configured.
-type settings struct {
-	timeout, sleepWindow                   time.Duration
-	maxConcurrent, maxFallbacks            int64
-	volumeThreshold, errorThreshold        int64
-	inline, fallbackEnabled                bool
-	circuitEnabled, forceOpen, forceClosed bool
-	interruptOnTimeout, interruptOnCancel  bool
-	cacheEnabled, logEnabled               bool
-	group                                  string
-	pool                                   *pool         // nil when inline
-	limiter                                *rate.Limiter // nil without a rate limit
-	// declared is a copy that Registry.Command can read without a lock.
-	declared layer
-}
-
-func (s *settings) interrupts() bool { return s.timeout != 0 && s.interruptOnTimeout }
-
-// Name returns the name that the command was made with.
+// Name returns the name that the command was made with. A byte that is not UTF-8 is written as \xff is.
 func (c *Command) Name() string { return c.name }
 
 // Err returns what was wrong with the command's name or options, or nil. Every call of
@@ -67,24 +49,39 @@ func (c *Command) Err() error { return c.err }
 
 // Configure changes settings while the program runs, for instance to force the circuit
 // open. Calls in flight keep the settings that they started with. If any option is
-// invalid, none is applied.
+// invalid, none is applied. [Command.Unconfigure] undoes it.
 func (c *Command) Configure(options ...Option) error {
 	if c.err != nil {
 		return c.err
 	}
-	if err := layer(options).validate(ofCommand | ofPool); err != nil {
+	if err := layer(options).validate(setting.OfCommand | setting.OfPool); err != nil {
 		return commandError(c.name, err)
 	}
-	c.registry.mu.Lock()
-	c.configured = c.configured.with(options)
-	c.apply()
-	if p := c.settings.Load().pool; p != nil {
-		p.configured = p.configured.with(layer(options).forPool())
-		p.apply(c.registry)
+	c.reconfigure(func() layer { return c.configured.with(options) })
+	return nil
+}
+
+// Unconfigure takes back what [Command.Configure] gave to the settings of some options, whatever
+// their values, so that the weaker layers decide again. With no options it takes back everything.
+func (c *Command) Unconfigure(options ...Option) {
+	if c.err != nil {
+		return
 	}
+	c.reconfigure(func() layer {
+		if len(options) == 0 {
+			return nil
+		}
+		return c.configured.without(options)
+	})
+}
+
+func (c *Command) reconfigure(configured func() layer) {
+	c.registry.mu.Lock()
+	c.configured = configured()
+	c.apply()
+	c.settings.Load().pool.configure(c, c.configured.forPool())
 	c.registry.mu.Unlock()
 	c.runHooks()
-	return nil
 }
 
 // Settings returns the value in force for each setting of the command and of its pool.
@@ -92,13 +89,13 @@ func (c *Command) Settings() []Setting {
 	if c.err != nil {
 		return nil
 	}
-	r := c.registry
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	s := c.settings.Load()
-	list := r.layersOf(&c.member).list(func(o owner) bool { return o&ofCommand != 0 }, map[setting]string{group: c.name, poolKey: s.group})
-	if s.pool != nil {
-		list = append(list, r.layersOf(&s.pool.member).list(func(o owner) bool { return o == ofPool }, nil)...)
+	c.registry.mu.Lock()
+	defer c.registry.mu.Unlock()
+	ch := c.choose()
+	list := ch.list(func(o setting.Owner) bool { return o&setting.OfCommand != 0 })
+	if p := c.settings.Load().pool; p != nil {
+		c.registry.choose(&p.member, &ch)
+		list = append(list, ch.list(func(o setting.Owner) bool { return o == setting.OfPool })...)
 	}
 	return list
 }
@@ -106,75 +103,9 @@ func (c *Command) Settings() []Setting {
 func (c *Command) hasDeclared(options layer) bool {
 	declared := c.settings.Load().declared
 	for _, o := range options {
-		if !slices.Contains(declared, o) {
+		if !slices.ContainsFunc(declared, o.same) {
 			return false
 		}
 	}
 	return true
-}
-
-// apply swaps in the settings that the layers come to. It needs the registry's lock.
-func (c *Command) apply() {
-	r := c.registry
-	ls := r.layersOf(&c.member)
-	s := c.resolve(ls)
-	if !s.inline {
-		s.pool = r.pool(cmp.Or(ls.get(poolKey).text, s.group))
-		if s.pool.declare(r, c.declared.forPool()) {
-			s.pool.apply(r)
-		}
-	}
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	now := r.now()
-	c.settings.Store(s)
-	c.collectNotes()
-	c.window.resize(ls, now)
-	// Open lanes hold permits under the old limits.
-	c.runs.closeLanes()
-	c.fallbacks.closeLanes()
-	c.quietUntil.Store(0)
-	c.announce(now)
-}
-
-func (c *Command) resolve(ls layers) *settings {
-	circuit := ls.flag(circuitEnabled)
-	s := &settings{
-		sleepWindow:        ls.duration(sleepWindow),
-		maxConcurrent:      ls.count(semaphoreSize),
-		maxFallbacks:       ls.count(maxFallbacks),
-		volumeThreshold:    ls.count(volumeThreshold),
-		errorThreshold:     ls.count(errorThreshold),
-		inline:             ls.flag(inline),
-		fallbackEnabled:    ls.flag(fallbackEnabled),
-		circuitEnabled:     circuit,
-		forceOpen:          circuit && ls.flag(forceOpen),
-		forceClosed:        circuit && ls.flag(forceClosed),
-		interruptOnTimeout: ls.flag(interruptOnTimeout),
-		interruptOnCancel:  ls.flag(interruptOnCancel),
-		// An overflow command stands for many names, whose keys must not meet.
-		cacheEnabled: ls.flag(cacheEnabled) && !strings.HasPrefix(c.name, overflowName),
-		logEnabled:   ls.flag(logEnabled),
-		group:        cmp.Or(ls.get(group).text, c.name),
-		limiter:      c.limiterFor(ls),
-		declared:     c.declared,
-	}
-	if ls.flag(timeoutEnabled) {
-		s.timeout = ls.duration(timeout)
-	}
-	return s
-}
-
-// limiterFor keeps the limiter whose settings have not changed, or each reload would hand out a new burst.
-func (c *Command) limiterFor(ls layers) *rate.Limiter {
-	perSecond := float64(ls.count(rateLimit)) / 1e6
-	if perSecond == 0 {
-		return nil
-	}
-	limit, size := rate.Limit(perSecond), cmp.Or(int(ls.count(burst)), int(math.Ceil(perSecond)))
-	if old := c.settings.Load(); old != nil && old.limiter != nil && old.limiter.Limit() == limit && old.limiter.Burst() == size {
-		return old.limiter
-	}
-	return rate.NewLimiter(limit, size)
 }

@@ -1,6 +1,9 @@
 package breaker
 
-import "runtime"
+import (
+	"runtime"
+	"runtime/debug"
+)
 
 // crash is a function that did not return. A nil value means runtime.Goexit, since even
 // panic(nil) is recovered as something else.
@@ -22,4 +25,14 @@ func (c *crash) report(command *Command, message string) {
 	if c.value != nil {
 		command.registry.log().Error(message, "command", command.name, "panic", c.value, "stack", string(c.stack))
 	}
+}
+
+// logPanic runs a user's function at a point where a panic would leave a call half counted.
+func (c *Command) logPanic(message string, f func()) {
+	defer func() {
+		if value := recover(); value != nil {
+			(&crash{value, debug.Stack()}).report(c, message)
+		}
+	}()
+	f()
 }

@@ -3,23 +3,28 @@ package breaker
 import (
 	"context"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// Do runs fn under the command's protection and returns what it returns. The context that
-// fn gets ends at the timeout, or when fn returns.
+// Do runs fn under the command's protection and returns what it returns.
 //
 // When the command ends the call itself, the error matches [ErrOpen], [ErrRejected],
 // [ErrRateLimited] or [ErrTimeout]. When ctx is cancelled or passes its own deadline, the
-// error matches ctx.Err(), and the call counts against nobody. A panic in fn counts as a
-// failure and is raised again in the caller; if the caller has already left, it is logged.
+// error matches ctx.Err(); the call then counts as a timeout if fn had been running far longer
+// than it usually takes, and otherwise against nobody. A panic in fn counts as a failure and is
+// raised again in the caller; if the caller has already left, it is logged.
+//
+// The context that fn gets ends at the timeout, or when fn returns. If fn returns in time with
+// something that is still open, such as *sql.Rows, *sql.Tx or *http.Response, the context
+// instead lasts as long as ctx. Such a result is closed if it comes too late to be returned.
 func Do[T any](ctx context.Context, command *Command, fn func(context.Context) (T, error)) (T, error) {
 	return DoWithFallback(ctx, command, fn, nil)
 }
 
 // DoWithFallback is [Do] with a second way to get the result. The fallback runs when fn
 // fails or times out, or the call is refused, and is given the reason. It does not run
-// after a [BadRequest], a cancellation or a panic.
+// after a [BadRequest] or a panic, or once ctx has ended.
 //
 // The fallback runs on the caller's goroutine with the caller's context, and has no
 // timeout. If it fails too, the error matches both its error and the reason. A nil
@@ -33,70 +38,29 @@ func DoWithFallback[T any](
 	if command.err != nil {
 		return value, command.err
 	}
-	k := call{command: command}
-	k.admit(ctx)
+	var k call
+	k.begin(ctx, command)
 	// An open circuit is when calls are most frequent, so it gets the shortest way.
-	if k.refusal == metrics.ShortCircuited && fallback != nil && k.settings.fallbackEnabled {
-		return runFallback(ctx, &k, metrics.ShortCircuited, (*openError)(command), fallback)
+	if a := &k.attempt; a.outcome == metrics.ShortCircuited && fallback != nil && a.settings.on(setting.FallbackEnabled) {
+		command.record(a, fallbackPending)
+		return runFallback(ctx, &k, a.openError(), fallback)
 	}
 	return complete(ctx, &k, fn, fallback)
 }
 
-// complete takes a call from its admission, or its refusal, to its result.
-func complete[T any](
-	ctx context.Context, k *call, fn func(context.Context) (T, error), fallback func(context.Context, error) (T, error),
-) (value T, err error) {
-	if k.ticket != nil {
-		k.awaitTurn(ctx)
-	}
-	outcome := k.refusal
-	if k.ran {
-		if k.settings.inline {
-			value, err = runInline(ctx, k, fn)
-		} else {
-			value, err = runIsolated(ctx, k, fn)
-		}
-		if err == nil && !k.abandoned && k.end < k.deadline() {
-			k.succeed()
-			return value, nil
-		}
-		if outcome, err = k.classify(ctx, err); outcome == metrics.Timeout {
-			var zero T
-			value = zero
-		}
-	} else {
-		err = k.refusalError(ctx)
-	}
-	if fallback == nil {
-		fallback = groupFallback[T](k)
-	}
-	if sequel := k.sequelOf(outcome, fallback != nil); sequel != stillToCome {
-		k.finish(outcome, sequel)
-		return value, err
-	}
-	return runFallback(ctx, k, outcome, err, fallback)
+// Run is [Do] for a function that returns only an error.
+func Run(ctx context.Context, command *Command, fn func(context.Context) error) error {
+	return RunWithFallback(ctx, command, fn, nil)
 }
 
-func runInline[T any](ctx context.Context, k *call, fn func(context.Context) (T, error)) (value T, err error) {
-	r := k.command.registry
-	ctx = k.functionContext(ctx)
-	var limited *deadlineContext
-	if k.settings.interrupts() {
-		limited = &deadlineContext{parent: ctx, registry: r, deadline: k.deadline()}
-		ctx = limited
+// RunWithFallback is [DoWithFallback] for a function that returns only an error.
+func RunWithFallback(
+	ctx context.Context, command *Command, fn func(context.Context) error, fallback func(ctx context.Context, cause error) error,
+) error {
+	var second func(context.Context, error) (struct{}, error)
+	if fallback != nil {
+		second = func(ctx context.Context, cause error) (struct{}, error) { return struct{}{}, fallback(ctx, cause) }
 	}
-	returned := false
-	// Nothing is recovered, so a panic goes on with its stack whole.
-	defer func() {
-		k.end = r.now()
-		if limited != nil {
-			limited.end(k.end)
-		}
-		if !returned {
-			k.finish(metrics.Failure, metrics.ErrorReturned)
-		}
-	}()
-	value, err = fn(ctx)
-	returned = true
-	return value, err
+	_, err := DoWithFallback(ctx, command, func(ctx context.Context) (struct{}, error) { return struct{}{}, fn(ctx) }, second)
+	return err
 }

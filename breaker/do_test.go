@@ -187,7 +187,9 @@ func TestBadRequestsNeverOpenTheCircuit(t *testing.T) {
 			return "", fmt.Errorf("lookup: %w", breaker.BadRequest(errDown))
 		})
 		assert.Equal(f, breaker.Closed, f.command.State())
-		assert.Zero(f, f.series().Counts.Calls())
+		assert.EqualValues(f, 30, f.series().Counts.Calls())
+		assert.Zero(f, f.series().Counts.Errors())
+		assert.InDelta(f, 3, f.series().Rates.CallsPerSecond(), 0)
 		assert.NoError(f, breaker.BadRequest(nil))
 	})
 }

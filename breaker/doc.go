@@ -7,20 +7,22 @@
 //	getUser := reg.Command("GetUser", breaker.Timeout(300*time.Millisecond))
 //	user, err := breaker.Do(ctx, getUser, fetchUser)
 //
-// With no options a call times out after 1 s, the circuit opens once 20 calls in 10 s are
-// at least half errors, and one probe is let through 5 s later. Serve the registry with
-// stream.Handler to watch it on the dashboard.
+// With no options a call times out after 1 s. The circuit opens on 20 errors in a row, or once
+// 20 calls in 10 s are at least half errors, and one probe is let through 5 s later. Serve the
+// registry with stream.Handler to watch it on the dashboard.
+//
+// The circuit judges the dependency and nothing else. Any answer speaks for it, a [BadRequest]
+// too; errors and silence speak against it; the command's own refusals and an impatient caller
+// say nothing.
 //
 // # Goroutines
 //
-// By default the function runs on another goroutine, so the caller is released at the
+// By default the function runs on a new goroutine, so the caller is released at the
 // deadline even if the function ignores its context. Such a function may still be running
 // when [Do] returns: have it return its results, and not write to the caller's variables.
 // With [Inline] it runs on the caller's goroutine.
 //
-// A command owns no goroutine and no timer, so there is nothing to close. While calls
-// arrive more than a thousand times a second, the registry keeps finished goroutines for
-// reuse; they exit within 200 ms of their last call.
+// A command owns no goroutine and no timer, so there is nothing to close.
 //
 // # Logging
 //

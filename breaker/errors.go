@@ -1,18 +1,19 @@
 package breaker
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"os"
+	"time"
 )
 
 // The reasons for which a command itself ends a call. Match them with [errors.Is].
 var (
 	// ErrOpen means that the circuit is open and the function did not run.
 	ErrOpen = errors.New("circuit open")
-	// ErrTimeout means that the function did not return within the command's timeout.
-	ErrTimeout = errors.New("timed out")
+	// ErrTimeout means that the function did not return within the command's timeout. It also
+	// matches [context.DeadlineExceeded], and [os.IsTimeout] is true of it.
+	ErrTimeout error = timedOut{}
 	// ErrRejected means that too many calls were running, so the function did not run. It
 	// also stands beside the cause when too many fallbacks were running.
 	ErrRejected = errors.New("too many calls at once")
@@ -20,69 +21,111 @@ var (
 	ErrRateLimited = errors.New("over the rate limit")
 )
 
+// RefusedError describes a call that a command refused. Get it with [errors.As].
+type RefusedError struct {
+	Command string
+	// Reason is [ErrOpen], [ErrRejected] or [ErrRateLimited].
+	Reason error
+	// Forced is whether the circuit is open by [ForceOpen], and not by what it has seen.
+	Forced bool
+	// RetryAfter is what [Command.RetryAfter] said when the error was unpacked. It is 0 for
+	// ErrRejected, since a place may come free at any moment.
+	RetryAfter time.Duration
+}
+
+func (e *RefusedError) Error() string {
+	if e.Forced {
+		return e.Command + ": " + e.Reason.Error() + " (forced)"
+	}
+	return e.Command + ": " + e.Reason.Error()
+}
+
+func (e *RefusedError) Unwrap() error { return e.Reason }
+
 // These add the command's name to a sentinel. They are the command under another type so
 // that refusing a call allocates nothing.
 type (
 	openError     Command
-	timeoutError  Command
+	forcedError   Command
 	rejectedError Command
 	limitedError  Command
+	timeoutError  Command
 )
 
-func (e *openError) Error() string     { return e.name + ": " + ErrOpen.Error() }
-func (e *openError) Unwrap() error     { return ErrOpen }
-func (e *timeoutError) Error() string  { return e.name + ": " + ErrTimeout.Error() }
-func (e *timeoutError) Unwrap() error  { return ErrTimeout }
-func (e *rejectedError) Error() string { return e.name + ": " + ErrRejected.Error() }
-func (e *rejectedError) Unwrap() error { return ErrRejected }
-func (e *limitedError) Error() string  { return e.name + ": " + ErrRateLimited.Error() }
-func (e *limitedError) Unwrap() error  { return ErrRateLimited }
+func (e *openError) Error() string      { return e.name + ": " + ErrOpen.Error() }
+func (e *openError) Unwrap() error      { return ErrOpen }
+func (e *openError) As(target any) bool { return (*Command)(e).refusal(target, ErrOpen, false) }
 
-// BadRequest marks an error as the caller's fault, such as a record that does not exist.
-// When a function returns it, wrapped or not, the call does not count toward opening the
-// circuit and the fallback does not run. The message is unchanged, and nil stays nil.
-func BadRequest(err error) error {
-	if err == nil {
-		return nil
+func (e *forcedError) Error() string      { return (&RefusedError{e.name, ErrOpen, true, 0}).Error() }
+func (e *forcedError) Unwrap() error      { return ErrOpen }
+func (e *forcedError) As(target any) bool { return (*Command)(e).refusal(target, ErrOpen, true) }
+
+func (e *rejectedError) Error() string      { return e.name + ": " + ErrRejected.Error() }
+func (e *rejectedError) Unwrap() error      { return ErrRejected }
+func (e *rejectedError) As(target any) bool { return (*Command)(e).refusal(target, ErrRejected, false) }
+
+func (e *limitedError) Error() string { return e.name + ": " + ErrRateLimited.Error() }
+func (e *limitedError) Unwrap() error { return ErrRateLimited }
+func (e *limitedError) As(target any) bool {
+	return (*Command)(e).refusal(target, ErrRateLimited, false)
+}
+
+// refusal fills in the target of errors.As, if that is a *RefusedError.
+func (c *Command) refusal(target any, reason error, forced bool) bool {
+	into, wanted := target.(**RefusedError)
+	if !wanted {
+		return false
 	}
-	return &badRequestError{err}
+	*into = &RefusedError{Command: c.name, Reason: reason, Forced: forced}
+	if !errors.Is(reason, ErrRejected) {
+		(*into).RetryAfter = c.RetryAfter()
+	}
+	return true
 }
 
-// IsBadRequest reports whether [BadRequest] marked err or an error that it wraps.
-func IsBadRequest(err error) bool {
-	_, marked := errors.AsType[*badRequestError](err)
-	return marked
+// os.IsTimeout and *url.Error do not unwrap, so each of our errors has the methods of net.Error itself.
+
+func (e *timeoutError) Error() string   { return e.name + ": " + ErrTimeout.Error() }
+func (e *timeoutError) Unwrap() error   { return ErrTimeout }
+func (e *timeoutError) Timeout() bool   { return true }
+func (e *timeoutError) Temporary() bool { return true }
+
+type timedOut struct{}
+
+func (timedOut) Error() string   { return "timed out" }
+func (timedOut) Unwrap() error   { return context.DeadlineExceeded }
+func (timedOut) Timeout() bool   { return true }
+func (timedOut) Temporary() bool { return true }
+
+// joinedError matches both a reason and a second error.
+type joinedError struct {
+	reason, second error
+	separator      string
 }
 
-type badRequestError struct{ error }
+func (e *joinedError) Error() string {
+	if errors.Is(e.second, e.reason) {
+		return e.second.Error()
+	}
+	return e.reason.Error() + e.separator + e.second.Error()
+}
 
-func (e *badRequestError) Unwrap() error { return e.error }
+func (e *joinedError) Unwrap() []error { return []error{e.reason, e.second} }
+func (e *joinedError) Timeout() bool   { return os.IsTimeout(e.reason) || os.IsTimeout(e.second) }
+func (e *joinedError) Temporary() bool { return e.Timeout() }
 
-// cancellation returns the error of a call whose caller gave up. It always matches
-// ctx.Err(), whatever the function made of that.
-func cancellation(ctx context.Context, functionErr error) error {
-	// Without an error yet, the context is at its deadline: see callerGaveUp.
-	return because(cmp.Or(ctx.Err(), context.DeadlineExceeded), functionErr)
+// join returns the second error as it is if that says all.
+func join(reason error, separator string, second error) error {
+	switch {
+	case second == nil:
+		return reason
+	case errors.Is(second, reason) && (os.IsTimeout(second) || !os.IsTimeout(reason)):
+		return second
+	}
+	return &joinedError{reason, second, separator}
 }
 
 // because returns an error that matches both a reason and its detail, which may be nil.
-func because(reason, detail error) error {
-	switch {
-	case detail == nil:
-		return reason
-	case errors.Is(detail, reason):
-		return detail
-	}
-	return fmt.Errorf("%w: %w", reason, detail)
-}
+func because(reason, detail error) error { return join(reason, ": ", detail) }
 
-func fallbackFailed(cause, fallbackErr error) error {
-	if errors.Is(fallbackErr, cause) {
-		return fallbackErr
-	}
-	return fmt.Errorf("%w; fallback: %w", cause, fallbackErr)
-}
-
-func fallbackRejected(cause error) error {
-	return fmt.Errorf("%w; fallback: %w", cause, ErrRejected)
-}
+func fallbackFailed(cause, fallbackErr error) error { return join(cause, "; fallback: ", fallbackErr) }

@@ -26,65 +26,36 @@ type fallbackKey struct {
 	result reflect.Type
 }
 
-func groupFallback[T any](k *call) (fallback func(context.Context, error) (T, error)) {
-	if all := k.command.registry.groupFallbacks.Load(); all != nil {
-		fallback, _ = (*all)[fallbackKey{k.settings.group, reflect.TypeFor[T]()}].(func(context.Context, error) (T, error))
+func groupFallback[T any](a *attempt) (fallback func(context.Context, error) (T, error)) {
+	if all := a.command.registry.groupFallbacks.Load(); all != nil {
+		fallback, _ = (*all)[fallbackKey{a.settings.group, reflect.TypeFor[T]()}].(func(context.Context, error) (T, error))
 	}
 	return fallback
 }
 
-func runFallback[T any](
-	ctx context.Context, k *call, outcome metrics.Count, cause error, fallback func(context.Context, error) (T, error),
-) (value T, err error) {
-	// The circuit should not wait for a slow fallback to hear of an error. It has no use for
-	// a short circuit, so that is counted together with its fallback, in one step.
-	if outcome != metrics.ShortCircuited {
-		k.finish(outcome, stillToCome)
-	}
-	c := k.command
-	l, hint := c.fallbacks.tryLane()
+// runFallback runs the fallback of a call whose attempt has been recorded.
+func runFallback[T any](ctx context.Context, k *call, cause error, fallback func(context.Context, error) (T, error)) (value T, err error) {
+	a, c := &k.attempt, k.attempt.command
+	l, entered := a.fallbackLane, true
 	if l == nil {
-		var entered bool
-		if l, entered = c.enterFallbackGate(hint, k.end); !entered {
-			k.finishFallback(nil, outcome, metrics.FallbackRejected)
-			return value, fallbackRejected(cause)
-		}
+		l, entered = c.enterFallbackGate(a.end)
 	}
-	result := metrics.FallbackFailure
+	outcome := metrics.FallbackFailure
 	defer func() {
-		if outcome != metrics.ShortCircuited || result != metrics.FallbackSuccess ||
-			l == nil || !c.quiet(k.end) || !l.leaveNote(0) {
-			k.finishFallback(l, outcome, result)
-		} else {
-			k.log(outcome, result)
+		// A refused call has no latency, and reading the clock would be a third of its cost.
+		if a.ran {
+			a.end = c.registry.now()
 		}
+		k.log(outcome)
+		c.recordFallback(a, l, outcome)
 	}()
+	if !entered {
+		outcome = metrics.FallbackRejected
+		return value, &joinedError{cause, ErrRejected, "; fallback: "}
+	}
 	if value, err = fallback(ctx, cause); err != nil {
 		return value, fallbackFailed(cause, err)
 	}
-	result = metrics.FallbackSuccess
+	outcome = metrics.FallbackSuccess
 	return value, nil
-}
-
-func (k *call) finishFallback(l *lane, outcome, result metrics.Count) {
-	c := k.command
-	if k.ran {
-		k.end = c.registry.now()
-	}
-	k.log(outcome, result)
-	c.lockAt(k.end)
-	defer c.mu.Unlock()
-	if result != metrics.FallbackRejected {
-		c.fallbacks.leave(l)
-	}
-	b := c.window.current()
-	b.countSequel(result)
-	if k.ran {
-		b.totalOnly.Record(int64(micros(k.end-k.start)), 1)
-	}
-	if outcome == metrics.ShortCircuited {
-		c.window.bucketFor(k.end).counts[outcome]++
-		c.collectNotes()
-		c.quietIfOpen()
-	}
 }

@@ -3,13 +3,16 @@ package breaker
 import (
 	"context"
 	"runtime/debug"
-	"sync"
 	"sync/atomic"
+
+	"github.com/fusebox/fusebox/internal/setting"
+	"github.com/fusebox/fusebox/metrics"
 )
 
 // Future is a call that was started earlier. It is safe for concurrent use.
 type Future[T any] struct {
-	cancel context.CancelFunc
+	// context is what the call waits on. Cancel ends it.
+	context callContext
 	// Whoever sets settled writes the result and then closes done.
 	settled atomic.Bool
 	done    chan struct{}
@@ -29,48 +32,43 @@ func Start[T any](
 	fn func(context.Context) (T, error),
 	fallback func(ctx context.Context, cause error) (T, error),
 ) *Future[T] {
-	waiting, cancel := context.WithCancel(ctx)
-	k := &call{command: command}
-	if command.err == nil && !command.settings.Load().interruptOnCancel {
-		k.uninterrupted = ctx
+	k := new(call)
+	if command.err == nil && !command.settings.Load().on(setting.InterruptOnCancel) {
+		k.functionParent = ctx
 	}
-	f := newFuture[T](cancel)
-	f.launch(waiting, k, fn, fallback)
+	f := newFuture[T](ctx, command.registry)
+	f.launch(command, k, fn, fallback)
 	return f
 }
 
-func newFuture[T any](cancel context.CancelFunc) *Future[T] {
-	return &Future[T]{cancel: cancel, done: make(chan struct{})}
+func newFuture[T any](parent context.Context, r *Registry) *Future[T] {
+	return &Future[T]{context: callContext{parent: parent, registry: r, deadline: never}, done: make(chan struct{})}
 }
 
-// launch admits a call, and leaves the rest of it to another goroutine.
-func (f *Future[T]) launch(ctx context.Context, k *call, fn func(context.Context) (T, error), fallback func(context.Context, error) (T, error)) {
-	if err := k.command.err; err != nil {
-		f.abort(err)
+// launch begins a call, and leaves the rest of it to another goroutine.
+func (f *Future[T]) launch(command *Command, k *call, fn func(context.Context) (T, error), fallback func(context.Context, error) (T, error)) {
+	if command.err != nil {
+		f.abort(command.err)
 		return
 	}
-	k.admit(ctx)
+	k.begin(&f.context, command)
 	go func() {
-		var function sync.WaitGroup
-		function.Add(1)
-		defer func() {
-			// Whether a function is interrupted at its timeout is for the command's settings to say.
-			if k.abandoned {
-				function.Wait()
-			}
-			f.cancel()
-		}()
-		f.settleWith(k.command, func() (T, error) {
-			return complete(ctx, k, func(ctx context.Context) (T, error) {
-				defer function.Done()
-				return fn(ctx)
-			}, fallback)
-		})
+		value, wanted := f.settleWith(command, func() (T, error) { return complete(&f.context, k, fn, fallback) })
+		now := command.registry.now()
+		switch {
+		case !wanted && k.attempt.outcome == metrics.Success:
+			discard(command, value)
+		case k.attempt.abandoned || f.context.isOutlasted() || holdsResource(value):
+			// Whether an abandoned function is interrupted is for the command's settings to say.
+			f.context.keep(now)
+		default:
+			f.context.end(now)
+		}
 	}()
 }
 
-func (f *Future[T]) settleWith(command *Command, produce func() (T, error)) {
-	var value T
+// settleWith gives the future what produce returns, and reports whether it had not been cancelled.
+func (f *Future[T]) settleWith(command *Command, produce func() (T, error)) (value T, wanted bool) {
 	var err error
 	returned := false
 	defer func() {
@@ -78,18 +76,22 @@ func (f *Future[T]) settleWith(command *Command, produce func() (T, error)) {
 		if !returned {
 			crashed = &crash{recover(), debug.Stack()}
 			crashed.report(command, "breaker: panic in a started call, raised again in those who wait for it")
+			f.context.interrupt()
 		}
-		f.settle(value, err, crashed)
+		wanted = f.settle(value, err, crashed)
 	}()
 	value, err = produce()
 	returned = true
+	return value, wanted
 }
 
-func (f *Future[T]) settle(value T, err error, crashed *crash) {
-	if !f.settled.Swap(true) {
-		f.value, f.err, f.crash = value, err, crashed
-		close(f.done)
+func (f *Future[T]) settle(value T, err error, crashed *crash) bool {
+	if f.settled.Swap(true) {
+		return false
 	}
+	f.value, f.err, f.crash = value, err, crashed
+	close(f.done)
+	return true
 }
 
 // Done returns a channel that is closed when [Future.Wait] would not block.
@@ -110,6 +112,7 @@ func (f *Future[T]) Cancel() { f.abort(context.Canceled) }
 
 func (f *Future[T]) abort(err error) {
 	var none T
-	f.settle(none, err, nil)
-	f.cancel()
+	if f.settle(none, err, nil) {
+		f.context.interrupt()
+	}
 }

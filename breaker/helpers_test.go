@@ -32,6 +32,7 @@ type (
 func succeed(context.Context) (string, error)        { return "fresh", nil }
 func fail(context.Context) (string, error)           { return "", errDown }
 func badInput(context.Context) (string, error)       { return "", breaker.BadRequest(errDown) }
+func ignored(context.Context) (string, error)        { return "", breaker.AsIgnored.Mark(errDown) }
 func useCopy(context.Context, error) (string, error) { return "copy", nil }
 func noCopy(context.Context, error) (string, error)  { return "", errFallback }
 

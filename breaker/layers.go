@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
+	"strings"
+
+	"github.com/fusebox/fusebox/internal/setting"
 )
 
 // Layer is a place that options come from. Each is stronger than the one before, in
@@ -39,10 +41,10 @@ type Setting struct {
 // Layers are replaced, never changed, so they can be read without a lock.
 type layer []Option
 
-func (l layer) validate(allowed owner) error {
+func (l layer) validate(allowed setting.Owner) error {
 	var all error
 	for _, o := range l {
-		if settingTable[o.setting].owner&allowed == 0 {
+		if setting.Table[o.id()].Owner&allowed == 0 {
 			all = errors.Join(all, fmt.Errorf("invalid option %s: it has no meaning here", o))
 		}
 		all = errors.Join(all, o.Err())
@@ -50,9 +52,9 @@ func (l layer) validate(allowed owner) error {
 	return all
 }
 
-func (l layer) get(s setting) (Option, bool) {
+func (l layer) get(id setting.ID) (Option, bool) {
 	for _, o := range slices.Backward(l) {
-		if o.sets(s) {
+		if o.sets(id) {
 			return o, true
 		}
 	}
@@ -63,15 +65,23 @@ func (l layer) get(s setting) (Option, bool) {
 func (l layer) with(options layer) layer {
 	merged := slices.Clone(l)
 	for _, o := range options {
-		merged = append(slices.DeleteFunc(merged, func(old Option) bool { return old.setting == o.setting }), o)
+		merged = append(slices.DeleteFunc(merged, func(old Option) bool { return old.id() == o.id() }), o)
 	}
 	return merged
+}
+
+// without returns the layer less the settings that some options set.
+func (l layer) without(options layer) layer {
+	return slices.DeleteFunc(slices.Clone(l), func(old Option) bool {
+		_, set := options.get(old.id())
+		return set
+	})
 }
 
 // forPool returns the options that a command passes on to its pool.
 func (l layer) forPool() (passed layer) {
 	for _, o := range l {
-		if settingTable[o.setting].owner == ofPool || o.setting == maxConcurrent {
+		if setting.Table[o.id()].Owner == setting.OfPool || o.id() == setting.MaxConcurrent {
 			passed = append(passed, o)
 		}
 	}
@@ -82,7 +92,7 @@ func (l layer) forPool() (passed layer) {
 type member struct {
 	name                 string
 	declared, configured layer
-	kind                 owner
+	kind                 setting.Owner
 	warned               bool
 }
 
@@ -91,9 +101,9 @@ type member struct {
 func (m *member) declare(r *Registry, options layer) bool {
 	earlier := m.declared
 	for _, o := range options {
-		if first, ok := earlier.get(o.setting); !ok {
+		if first, ok := earlier.get(o.id()); !ok {
 			m.declared = m.declared.with(layer{o})
-		} else if (first.number != o.number || first.text != o.text) && !m.warned {
+		} else if first.value().Format() != o.value().Format() && !m.warned {
 			m.warned = true
 			r.log().Warn("breaker: option has no effect, because another value came first",
 				"name", m.name, "option", o.String(), "first", first.String())
@@ -102,57 +112,66 @@ func (m *member) declare(r *Registry, options layer) bool {
 	return len(m.declared) > len(earlier)
 }
 
-// layers is ordered strongest first.
-type layers []placedLayer
+// choices is, for each setting, the value of the strongest layer that has one.
+type choices [setting.Count]choice
 
-type placedLayer struct {
-	options layer
-	place   Layer
-	source  string
+type choice struct {
+	value  setting.Value
+	layer  Layer
+	source string
 }
 
-// layersOf needs the registry's lock.
-func (r *Registry) layersOf(m *member) layers {
-	ls := append(make(layers, 0, 3+2*len(r.files)), placedLayer{m.configured, Configured, ""})
-	for _, file := range slices.Backward(r.files) {
-		ls = append(ls, placedLayer{file.section(m.kind).Named[m.name], File, file.Source})
+// choose lays a member's layers over each other. It needs the registry's lock.
+func (r *Registry) choose(m *member, ch *choices) {
+	for id := range setting.Count {
+		ch[id] = choice{value: setting.Default(id)}
 	}
-	ls = append(ls, placedLayer{m.declared, Code, ""})
-	for _, file := range slices.Backward(r.files) {
-		ls = append(ls, placedLayer{file.section(m.kind).Default, FileDefault, file.Source})
+	ch.take(r.defaults, RegistryDefault, "")
+	for _, file := range r.files {
+		ch.take(file.section(m.kind).Default, FileDefault, file.Source)
 	}
-	return append(ls, placedLayer{r.defaults, RegistryDefault, ""})
+	ch.take(m.declared, Code, "")
+	for _, file := range r.files {
+		ch.take(file.section(m.kind).Named[m.name], File, file.Source)
+	}
+	ch.take(m.configured, Configured, "")
 }
 
-func (ls layers) find(s setting) (Option, placedLayer) {
-	for _, l := range ls {
-		if o, ok := l.options.get(s); ok {
-			return o, l
+// valuesOf returns the values in force for a pool or a collapser. It needs the registry's lock.
+func (r *Registry) valuesOf(m *member) *values {
+	var ch choices
+	r.choose(m, &ch)
+	return r.share(ch.values())
+}
+
+func (ch *choices) take(options layer, from Layer, source string) {
+	for _, o := range options {
+		ch[o.id()] = choice{o.value(), from, source}
+		if o.id() == setting.MaxConcurrent {
+			for _, id := range concurrencyLimits {
+				ch[id] = choice{setting.OfNumber(id, o.value().Number()), from, source}
+			}
 		}
 	}
-	return Option{setting: s, number: settingTable[s].builtIn}, placedLayer{}
 }
 
-func (ls layers) get(s setting) Option {
-	o, _ := ls.find(s)
-	return o
-}
-
-func (ls layers) count(s setting) int64            { return ls.get(s).number }
-func (ls layers) flag(s setting) bool              { return ls.get(s).number != 0 }
-func (ls layers) duration(s setting) time.Duration { return min(time.Duration(ls.count(s)), never) }
-
-// list describes the settings that are wanted. texts stands in for names that no layer gives.
-func (ls layers) list(wanted func(owner) bool, texts map[setting]string) (list []Setting) {
-	for s := noSetting + 1; s < numSettings; s++ {
-		if s == maxConcurrent || !wanted(settingTable[s].owner) {
-			continue
-		}
-		o, from := ls.find(s)
-		if from.place == BuiltIn {
-			o.text = texts[s]
-		}
-		list = append(list, Setting{settingTable[s].name, o.format(o.number), from.place, from.source})
+// setBuiltIn gives a value to a setting that no layer has given one.
+func (ch *choices) setBuiltIn(value setting.Value) {
+	if ch[value.ID()].layer == BuiltIn {
+		ch[value.ID()].value = value
 	}
+}
+
+func (ch *choices) on(id setting.ID) bool     { return ch[id].value.Number() != 0 }
+func (ch *choices) text(id setting.ID) string { return ch[id].value.Text() }
+
+// list describes the settings that are wanted, by name.
+func (ch *choices) list(wanted func(setting.Owner) bool) (list []Setting) {
+	for id := range setting.Count {
+		if row := &setting.Table[id]; id != setting.None && id != setting.MaxConcurrent && wanted(row.Owner) {
+			list = append(list, Setting{row.Name, ch[id].value.Format(), ch[id].layer, ch[id].source})
+		}
+	}
+	slices.SortFunc(list, func(a, b Setting) int { return strings.Compare(a.Name, b.Name) })
 	return list
 }

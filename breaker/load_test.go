@@ -15,7 +15,7 @@ import (
 	m "github.com/fusebox/fusebox/metrics"
 )
 
-// These run on the real clock and at rates where commands take their lock-free paths and reuse goroutines.
+// These run on the real clock and at rates where commands take their lock-free paths.
 
 func underLoad(t *testing.T, options []breaker.Option, test func(*testing.T, *breaker.Registry, *breaker.Command)) {
 	t.Helper()
@@ -91,7 +91,10 @@ func TestLimitHoldsUnderLoad(t *testing.T) {
 func TestBusyCommandOpensAtTheExactCall(t *testing.T) {
 	underLoad(t, nil, func(t *testing.T, _ *breaker.Registry, command *breaker.Command) {
 		inParallel(4, 1001, func(int) { _, _ = breaker.Do(t.Context(), command, succeed) })
-		inParallel(1, 4003, func(int) { _, _ = breaker.Do(t.Context(), command, fail) })
+		// Two errors to a success gain one at a time, and never make a streak.
+		inParallel(1, 3*4002+1, func(i int) { _, _ = breaker.Do(t.Context(), command, []work{fail, succeed, fail}[i%3]) })
+		_, _ = breaker.Do(t.Context(), command, succeed)
+		_, _ = breaker.Do(t.Context(), command, fail)
 		require.Equal(t, breaker.Closed, command.State())
 		_, _ = breaker.Do(t.Context(), command, fail)
 		assert.Equal(t, breaker.Open, command.State())
@@ -114,7 +117,7 @@ func TestRacingCallsNeverWedgeTheCircuit(t *testing.T) {
 	})
 }
 
-func TestReusedGoroutinesKeepEachCallsTimeoutAndResult(t *testing.T) {
+func TestReusedTimersKeepEachCallsTimeoutAndResult(t *testing.T) {
 	reg := breaker.NewRegistry(breaker.ForceClosed(true))
 	patient, hasty := reg.Command("Patient", breaker.Timeout(time.Hour)), reg.Command("Hasty", breaker.Timeout(ms))
 	inParallel(4, 2000, func(i int) {

@@ -21,8 +21,8 @@ type model struct {
 	now, openedAt, probeUntil time.Duration
 	state                     breaker.State
 	// era counts changes of state. A call has a say only in the era that admitted it.
-	era, running int
-	ended        []modelCall
+	era, running, streak int
+	ended                []modelCall
 }
 
 type modelCall struct {
@@ -35,6 +35,7 @@ type modelCall struct {
 func (c *model) moveTo(state breaker.State) {
 	c.state, c.openedAt = state, c.now
 	c.era++
+	c.streak = 0
 }
 
 // admit returns the outcome of a call that is refused, or else Success.
@@ -56,7 +57,7 @@ func (c *model) admit(rejected m.Count) m.Count {
 }
 
 func (c *model) judge(era int, outcome m.Count) {
-	neutral := outcome == m.BadRequest
+	neutral := outcome != m.Success && outcome != m.BadRequest && outcome != m.Failure
 	if era != c.era || neutral {
 		c.ended = append(c.ended, modelCall{c.now, outcome, -1})
 	} else {
@@ -66,14 +67,17 @@ func (c *model) judge(era int, outcome m.Count) {
 	case era != c.era:
 	case c.state == breaker.HalfOpen && neutral:
 		c.probeUntil = 0
-	case c.state == breaker.HalfOpen && outcome == m.Success:
+	case c.state == breaker.HalfOpen && outcome != m.Failure:
 		c.moveTo(breaker.Closed)
 	case c.state == breaker.HalfOpen:
 		c.moveTo(breaker.Open)
 	case !neutral:
 		calls := c.count(func(k modelCall) bool { return k.era == era })
-		errors := c.count(func(k modelCall) bool { return k.era == era && k.outcome != m.Success })
-		if calls >= c.volume && 100*errors >= c.percent*calls {
+		errors := c.count(func(k modelCall) bool { return k.era == era && k.outcome == m.Failure })
+		if c.streak++; outcome != m.Failure {
+			c.streak = 0
+		}
+		if (calls >= c.volume && 100*errors >= c.percent*calls) || (calls < c.volume && c.streak >= c.volume) {
 			c.moveTo(breaker.Open)
 		}
 	}
@@ -89,8 +93,8 @@ func (c *model) count(matches func(modelCall) bool) (n int) {
 }
 
 func TestCircuitAgreesWithAModel(t *testing.T) {
-	endings := map[m.Count]work{m.Success: succeed, m.Failure: fail, m.BadRequest: badInput}
-	outcomes := rapid.SampledFrom([]m.Count{m.Success, m.Success, m.Failure, m.Failure, m.BadRequest})
+	endings := map[m.Count]work{m.Success: succeed, m.Failure: fail, m.BadRequest: badInput, m.Cancelled: ignored}
+	outcomes := rapid.SampledFrom([]m.Count{m.Success, m.Success, m.Failure, m.Failure, m.Failure, m.BadRequest, m.Cancelled})
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			want := model{
@@ -148,7 +152,7 @@ func TestCircuitAgreesWithAModel(t *testing.T) {
 					require.Equal(t, want.state, command.State())
 					counts := reg.Snapshot().Series[0].Counts
 					require.EqualValues(t, want.running, counts[m.Active])
-					for _, outcome := range []m.Count{m.Success, m.Failure, m.BadRequest, m.ShortCircuited, rejected} {
+					for _, outcome := range []m.Count{m.Success, m.Failure, m.BadRequest, m.Cancelled, m.ShortCircuited, rejected} {
 						require.EqualValues(t, want.count(func(k modelCall) bool { return k.outcome == outcome }), counts[outcome], outcome)
 					}
 				},

@@ -1,155 +1,179 @@
 package breaker
 
 import (
-	"math"
 	"time"
+
+	"github.com/fusebox/fusebox/internal/setting"
 )
 
-// Option is a value for one setting of a command, its pool or a collapser. Where several
-// give one setting a value, the strongest [Layer] wins. The zero Option sets nothing.
-type Option struct {
-	setting setting
-	number  int64
-	text    string
-}
-
-// WithDefaults returns options, with those of the defaults added whose setting they leave unset.
-func WithDefaults(options []Option, defaults ...Option) []Option {
-	return layer(defaults).with(options)
-}
-
 // Timeout is how long the function may take; 0 is no limit. The default is 1 s.
-func Timeout(d time.Duration) Option { return Option{setting: timeout, number: int64(d)} }
+func Timeout(d time.Duration) Option { return numberOption(setting.Timeout, d) }
 
 // TimeoutEnabled says whether the [Timeout] applies. The default is true.
-func TimeoutEnabled(on bool) Option { return flagOption(timeoutEnabled, on) }
+func TimeoutEnabled(on bool) Option { return flagOption(setting.TimeoutEnabled, on) }
+
+// BodyTimeout is how long a read of an HTTP response's body may wait for the next byte; 0 is no
+// limit. The default is five times the [Timeout].
+func BodyTimeout(d time.Duration) Option { return numberOption(setting.BodyTimeout, d) }
 
 // InterruptOnTimeout says whether the function's context ends at the timeout. The default
 // is true. Without it the function gets the caller's context as it is.
-func InterruptOnTimeout(on bool) Option { return flagOption(interruptOnTimeout, on) }
+func InterruptOnTimeout(on bool) Option { return flagOption(setting.InterruptOnTimeout, on) }
 
 // InterruptOnCancel says whether [Future.Cancel] ends the function's context. The default is false.
-func InterruptOnCancel(on bool) Option { return flagOption(interruptOnCancel, on) }
+func InterruptOnCancel(on bool) Option { return flagOption(setting.InterruptOnCancel, on) }
 
 // MaxConcurrent is how many calls may run at once; further ones get [ErrRejected]. The
 // default is 1024. Work that was abandoned at its timeout counts until it returns. It sets
 // both [SemaphoreSize] and [CoreSize], so it holds however the command runs.
-func MaxConcurrent(n int) Option { return Option{setting: maxConcurrent, number: int64(n)} }
+func MaxConcurrent(n int) Option { return numberOption(setting.MaxConcurrent, n) }
 
 // SemaphoreSize is how many calls of an [Inline] command may run at once. The default is 1024.
-func SemaphoreSize(n int) Option { return Option{setting: semaphoreSize, number: int64(n)} }
+func SemaphoreSize(n int) Option { return numberOption(setting.SemaphoreSize, n) }
 
 // MaxConcurrentFallbacks is how many fallbacks may run at once. The default is 1024.
-func MaxConcurrentFallbacks(n int) Option { return Option{setting: maxFallbacks, number: int64(n)} }
+func MaxConcurrentFallbacks(n int) Option { return numberOption(setting.MaxConcurrentFallbacks, n) }
 
 // CircuitEnabled says whether the circuit refuses calls. Off, it also ignores [ForceOpen].
 // The default is true.
-func CircuitEnabled(on bool) Option { return flagOption(circuitEnabled, on) }
+func CircuitEnabled(on bool) Option { return flagOption(setting.CircuitEnabled, on) }
 
-// VolumeThreshold is how many calls the window must hold before the circuit may open.
-// The default is 20.
-func VolumeThreshold(n int) Option { return Option{setting: volumeThreshold, number: int64(n)} }
+// VolumeThreshold is how many calls the window must hold before their percentages can open the
+// circuit. With fewer, that many errors in a row open it, however slowly they come. The default is 20.
+func VolumeThreshold(n int) Option { return numberOption(setting.VolumeThreshold, n) }
 
 // ErrorThreshold is the percentage of errors at which the circuit opens. The default is 50.
 func ErrorThreshold(percent int) Option {
-	return Option{setting: errorThreshold, number: int64(percent)}
+	return numberOption(setting.ErrorThreshold, percent)
 }
+
+// SlowCallDuration is the time from which on a call is slow, even if it succeeds. The circuit
+// opens on slow calls as on errors. The default, 0, is that no call is slow.
+func SlowCallDuration(d time.Duration) Option { return numberOption(setting.SlowCallDuration, d) }
+
+// SlowCallThreshold is the percentage of slow calls at which the circuit opens. The default is 50.
+func SlowCallThreshold(percent int) Option { return numberOption(setting.SlowCallThreshold, percent) }
 
 // SleepWindow is how long an open circuit waits before it lets a probe through.
 // The default is 5 s.
-func SleepWindow(d time.Duration) Option { return Option{setting: sleepWindow, number: int64(d)} }
+func SleepWindow(d time.Duration) Option { return numberOption(setting.SleepWindow, d) }
+
+// MaxSleepWindow makes each failed probe double the [SleepWindow], up to d. Up to a quarter is
+// then taken off at random, so that instances do not probe in step. The default, 0, is no backoff.
+func MaxSleepWindow(d time.Duration) Option { return numberOption(setting.MaxSleepWindow, d) }
+
+// MaxRetryAfter is the longest that a dependency can put off a probe by asking, as with HTTP's
+// Retry-After. The default is 1 minute, and 0 ignores such requests.
+func MaxRetryAfter(d time.Duration) Option { return numberOption(setting.MaxRetryAfter, d) }
+
+// Probes is how many calls a half-open circuit lets through. It closes when all have been answered,
+// and reopens when one fails. The default is 1.
+func Probes(n int) Option { return numberOption(setting.Probes, n) }
+
+// ObserveOnly makes a command refuse nothing, whether by its circuit, [ForceOpen] or a limit. The
+// circuit is still judged, and the dashboard shows when it would have opened. The [Timeout] and
+// fallbacks still apply. The default is false.
+func ObserveOnly(on bool) Option { return flagOption(setting.ObserveOnly, on) }
+
+// Classify gives a function that says how each error of the command's function counts. It is not
+// asked after a timeout, or once the caller has left.
+func Classify(classifier func(error) Class) Option {
+	return Option(setting.OfFunction(setting.Classify, classifier))
+}
+
+// BadRequestErrors lists the errors that are bad requests without being marked, each by its whole
+// text or by its type, such as "redis: nil" or "*json.SyntaxError". They are found when wrapped
+// too. The default is the text of sql.ErrNoRows.
+func BadRequestErrors(names ...string) Option {
+	return Option(setting.OfList(setting.BadRequestErrors, names...))
+}
+
+// Inbound marks a command as a request that this program serves, as the middleware does. Such a
+// command is measured and its concurrency limited. It has a circuit or a timeout only if its own
+// options or its own entry in a file give one of their settings, and a default [ForceOpen] does
+// not reach it.
+func Inbound() Option { return flagOption(setting.Inbound, true) }
 
 // Window is the length of the rolling window for counts, latency and the decision to open.
 // The default is 10 s. Changing it empties the window.
-func Window(d time.Duration) Option { return Option{setting: windowLength, number: int64(d)} }
+func Window(d time.Duration) Option { return numberOption(setting.Window, d) }
 
 // WindowBuckets is in how many steps the window rolls. The default is 10.
-func WindowBuckets(n int) Option { return Option{setting: windowBuckets, number: int64(n)} }
+func WindowBuckets(n int) Option { return numberOption(setting.WindowBuckets, n) }
 
 // Inline runs the function on the caller's goroutine, as Hystrix's SEMAPHORE does. That is
 // faster, but the timeout can then only cancel the context: the caller waits until the
 // function returns, and a late result counts as a timeout.
-func Inline() Option { return flagOption(inline, true) }
+func Inline() Option { return flagOption(setting.Inline, true) }
 
 // Isolated runs the function on another goroutine, in a pool, as Hystrix's THREAD does.
 // It is the default, and undoes an [Inline] from a weaker layer.
-func Isolated() Option { return flagOption(inline, false) }
+func Isolated() Option { return flagOption(setting.Inline, false) }
 
 // Group names the commands that belong together, usually by the service they call. They
 // share one pool unless they name a [Pool]. The default is the command's own name.
-func Group(name string) Option { return Option{setting: group, text: name} }
+func Group(name string) Option { return Option(setting.OfName(setting.Group, name)) }
 
 // ForceOpen refuses every call while it is on. It beats [ForceClosed].
-func ForceOpen(on bool) Option { return flagOption(forceOpen, on) }
+func ForceOpen(on bool) Option { return flagOption(setting.ForceOpen, on) }
 
 // ForceClosed admits every call while it is on. Calls are still counted and judged, so a
 // dependency that is failing when the force is lifted finds its circuit open.
-func ForceClosed(on bool) Option { return flagOption(forceClosed, on) }
+func ForceClosed(on bool) Option { return flagOption(setting.ForceClosed, on) }
 
 // FallbackEnabled says whether fallbacks run. The default is true.
-func FallbackEnabled(on bool) Option { return flagOption(fallbackEnabled, on) }
+func FallbackEnabled(on bool) Option { return flagOption(setting.FallbackEnabled, on) }
 
 // RateLimit is how many calls a second may start; further ones get [ErrRateLimited], and
 // do not count toward opening the circuit. The default, 0, is no limit.
 func RateLimit(perSecond float64) Option {
-	millionths := int64(-1e6) // NaN is as invalid as a negative rate
-	if !math.IsNaN(perSecond) {
-		millionths = int64(math.Copysign(math.Ceil(min(math.Abs(perSecond), 1e12)*1e6), perSecond))
-	}
-	return Option{setting: rateLimit, number: millionths}
+	return Option(setting.OfRate(setting.RateLimit, perSecond))
 }
 
 // Burst is how many calls the [RateLimit] lets through at once after a pause. The default,
 // 0, is one second's worth.
-func Burst(n int) Option { return Option{setting: burst, number: int64(n)} }
+func Burst(n int) Option { return numberOption(setting.Burst, n) }
 
 // RequestCacheEnabled says whether [DoCached] and [Collapser.GetCached] use the cache, and
 // whether equal keys share a place in a batch. The default is true.
-func RequestCacheEnabled(on bool) Option { return flagOption(cacheEnabled, on) }
+func RequestCacheEnabled(on bool) Option { return flagOption(setting.RequestCacheEnabled, on) }
 
 // RequestLogEnabled says whether calls appear in the [RequestLog]. The default is true.
-func RequestLogEnabled(on bool) Option { return flagOption(logEnabled, on) }
+func RequestLogEnabled(on bool) Option { return flagOption(setting.RequestLogEnabled, on) }
 
 // Pool names the pool in which the command runs. The default is its [Group]. The first
 // command to give a pool's setting a value decides it.
-func Pool(name string) Option { return Option{setting: poolKey, text: name} }
+func Pool(name string) Option { return Option(setting.OfName(setting.Pool, name)) }
 
 // CoreSize is how many calls the pool runs at once before it queues any. The default is 1024.
-func CoreSize(n int) Option { return Option{setting: coreSize, number: int64(n)} }
+func CoreSize(n int) Option { return numberOption(setting.CoreSize, n) }
 
 // MaximumSize is how many calls the pool runs at once when its queue is full, if
 // [GrowToMaximum] is on. The default is 1024.
-func MaximumSize(n int) Option { return Option{setting: maximumSize, number: int64(n)} }
+func MaximumSize(n int) Option { return numberOption(setting.MaximumSize, n) }
 
 // GrowToMaximum says whether [MaximumSize] applies. The default is false.
-func GrowToMaximum(on bool) Option { return flagOption(growToMaximum, on) }
+func GrowToMaximum(on bool) Option { return flagOption(setting.GrowToMaximum, on) }
 
 // QueueSize is how many calls may wait for the pool; the default, 0, is no queue. Waiting
 // counts toward the timeout. For a queue longer than 5, raise [QueueThreshold] too.
-func QueueSize(n int) Option { return Option{setting: queueSize, number: int64(n)} }
+func QueueSize(n int) Option { return numberOption(setting.QueueSize, n) }
 
 // QueueThreshold rejects a call that finds this many waiting, even if the pool could grow.
 // The default is 5.
-func QueueThreshold(n int) Option { return Option{setting: queueThreshold, number: int64(n)} }
+func QueueThreshold(n int) Option { return numberOption(setting.QueueThreshold, n) }
 
 // MaxBatchSize is the number of keys at which a collapser sends its batch without waiting.
 // The default is no limit.
-func MaxBatchSize(n int) Option { return Option{setting: maxBatchSize, number: int64(n)} }
+func MaxBatchSize(n int) Option { return numberOption(setting.MaxBatchSize, n) }
 
 // BatchDelay is the time between a collapser's batches. The default is 10 ms.
-func BatchDelay(d time.Duration) Option { return Option{setting: batchDelay, number: int64(d)} }
+func BatchDelay(d time.Duration) Option { return numberOption(setting.BatchDelay, d) }
 
 // GlobalBatches lets one batch serve callers from any request. By default a collapser
 // batches within one request scope.
-func GlobalBatches() Option { return flagOption(globalBatches, true) }
+func GlobalBatches() Option { return flagOption(setting.GlobalBatches, true) }
 
 // MaxCommands is for [NewRegistry], and is how many commands it holds, and how many
 // collapsers. The default is 20,000. See [Registry.Command] for what happens to more.
-func MaxCommands(n int) Option { return Option{setting: maxCommands, number: int64(n)} }
-
-func flagOption(s setting, on bool) Option {
-	if on {
-		return Option{setting: s, number: 1}
-	}
-	return Option{setting: s}
-}
+func MaxCommands(n int) Option { return numberOption(setting.MaxCommands, n) }

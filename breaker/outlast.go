@@ -2,53 +2,73 @@ package breaker
 
 import (
 	"context"
-	"time"
+	"errors"
+	"sync"
 )
 
-// Outlast is for a result that goes on using its context, such as an HTTP response's body or
-// sql.Rows. Given the very context that a command passed to its function, it returns one that is
-// interrupted at the timeout too, but does not end when the function returns in time. Call cancel
-// once the result has been used.
+// Outlast is for work that goes on after a command's function has returned, in a way that [Do]
+// cannot see from the result's type, such as a goroutine that feeds a channel. Call cancel once
+// the work is done.
+//
+// Given the function's context, or one made from it, Outlast returns a context with the same
+// values. That one ends when the call times out, when ctx passes a deadline while the function is
+// running, and when the caller's context ends. It does not end when the function returns in time.
 func Outlast(ctx context.Context) (outlasts context.Context, cancel context.CancelCauseFunc) {
-	own, ok := ctx.(*deadlineContext)
-	if !ok {
+	own := callAround(ctx)
+	if own == nil {
 		return context.WithCancelCause(ctx)
 	}
-	o := new(outlasting)
-	outlasts, o.cancel = context.WithCancelCause(own.parent)
-	for {
-		o.next = own.outlasting.Load()
-		// A caller on another goroutine wakes at the deadline anyway, which saves a timer.
-		if o.watched = o.next != nil && o.next.watched; !o.watched && o.timer == nil {
-			o.timer = time.AfterFunc(own.deadline-own.registry.now(), func() { o.cancel(context.DeadlineExceeded) })
+	base, cancelBase := context.WithCancelCause(own.parent)
+	stopOwn := context.AfterFunc(own, func() {
+		if !own.canceller.Load().endedBy(byReturn) {
+			cancelBase(context.Cause(own))
 		}
-		if own.outlasting.CompareAndSwap(o.next, o) {
-			return outlasts, o.cancel
+	})
+	// A cancellation of ctx is not passed on, since a deferred cancel is part of returning.
+	stopWrapper := context.AfterFunc(ctx, func() {
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			cancelBase(context.Cause(ctx))
 		}
+	})
+	// The caller's context may be that of another call, which must then stay alive too.
+	countInOuterCalls(own, 1)
+	release := sync.OnceFunc(func() {
+		stopOwn()
+		stopWrapper()
+		countInOuterCalls(own, -1)
+	})
+	return &outlastContext{base, context.WithoutCancel(ctx)}, func(cause error) {
+		cancelBase(cause)
+		release()
 	}
 }
 
-// outlasting is an item of a list that only grows at its head.
-type outlasting struct {
-	cancel  context.CancelCauseFunc
-	timer   *time.Timer
-	watched bool
-	next    *outlasting
+// callAround returns the context of the call whose end would end ctx, if there is one.
+func callAround(ctx context.Context) *callContext {
+	if ctx.Done() == nil {
+		return nil
+	}
+	own, _ := ctx.Value(callContextKey{}).(*callContext)
+	return own
 }
 
-// These stand at the end of a list, to say whether a caller will interrupt what is added to it.
-var callerWaits, callerLeft = &outlasting{watched: true}, &outlasting{}
-
-func (o *outlasting) interrupt() {
-	for ; o != nil && o.cancel != nil; o = o.next {
-		o.cancel(context.DeadlineExceeded)
+func countInOuterCalls(own *callContext, change int32) {
+	for outer := callAround(own.parent); outer != nil; outer = callAround(outer.parent) {
+		outer.outlasting.Add(change)
 	}
 }
 
-func (o *outlasting) stopTimers() {
-	for ; o != nil; o = o.next {
-		if o.timer != nil {
-			o.timer.Stop()
+// outlastContext has the life of one context and the values of another.
+type outlastContext struct {
+	context.Context
+	values context.Context
+}
+
+func (c *outlastContext) Value(key any) any {
+	if key != (callContextKey{}) {
+		if value := c.values.Value(key); value != nil {
+			return value
 		}
 	}
+	return c.Context.Value(key)
 }

@@ -2,18 +2,44 @@ package breaker
 
 import (
 	"context"
+	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/fusebox/fusebox/internal/setting"
 )
 
-// Permit is a call whose work does not fit in one function, such as a stream. Its holder does
-// the work, heeds the deadline, and must call End. It is safe for concurrent use.
+// Permit is a call whose work does not fit in one function, such as a stream or a response with
+// a body. Its holder does the work and must call End. The adapters are built on it. It is safe
+// for concurrent use.
 type Permit struct {
-	context context.Context
+	context  callContext
+	progress progress
 
+	// mu guards the call, once the holder has it.
 	mu    sync.Mutex
 	call  call
-	ended bool
+	stage permitStage
+	// earlyEnd is the error of an End that came before the function of DoWithPermit returned.
+	earlyEnd *error
+}
+
+type permitStage uint8
+
+const (
+	// inFunction is the call still belonging to DoWithPermit.
+	inFunction permitStage = iota
+	holdingPlace
+	released
+	ended
+)
+
+// progress is what the holder of a permit says about who is keeping it waiting.
+type progress struct {
+	// waitingSince is never while the work waits for its caller.
+	waitingSince atomic.Int64
+	longestWait  atomic.Int64
 }
 
 // Begin admits a call as [Do] does, waiting in the pool's queue if need be, and leaves the
@@ -22,52 +48,188 @@ func (c *Command) Begin(ctx context.Context) (*Permit, error) {
 	if c.err != nil {
 		return nil, c.err
 	}
-	k := call{command: c}
-	if k.admit(ctx); k.ticket != nil {
-		k.awaitTurn(ctx)
+	var k call
+	k.begin(ctx, c)
+	if k.attempt.ticket != nil {
+		k.attempt.awaitTurn(ctx)
 	}
-	if !k.ran {
-		k.finish(k.refusal, k.sequelOf(k.refusal, false))
-		return nil, k.refusalError(ctx)
+	if !k.attempt.ran {
+		k.record(k.fallbackOutcome(false))
+		return nil, k.attempt.refusalError(ctx)
 	}
-	return &Permit{context: ctx, call: k}, nil
+	p := &Permit{call: k, stage: holdingPlace}
+	p.attach(ctx)
+	return p, nil
 }
+
+// DoWithPermit is [DoWithFallback] for a result that is still arriving when fn returns. If fn
+// returns in time and without an error, the permit is released, and the call is counted only at
+// [Permit.End]. Whenever fn has returned a result, call [Permit.Close] once that has been used.
+func DoWithPermit[T any](
+	ctx context.Context,
+	command *Command,
+	fn func(context.Context, *Permit) (T, error),
+	fallback func(ctx context.Context, cause error) (T, error),
+) (value T, err error) {
+	if command.err != nil {
+		return value, command.err
+	}
+	p := new(Permit)
+	p.call.permit = p
+	p.call.begin(ctx, command)
+	return complete(ctx, &p.call, func(ctx context.Context) (T, error) { return fn(ctx, p) }, fallback)
+}
+
+// attach gives the permit's context and progress to an attempt that is about to run.
+func (p *Permit) attach(parent context.Context) {
+	a, c := &p.call.attempt, &p.context
+	c.parent, c.registry, c.deadline = parent, a.command.registry, a.deadline()
+	c.ofPermit, c.neverExpires = true, !a.settings.interrupts()
+	a.context, a.progress = c, &p.progress
+}
+
+// handOver gives the call to the holder, once the function of DoWithPermit has succeeded.
+func (p *Permit) handOver() {
+	p.mu.Lock()
+	p.release()
+	early := p.earlyEnd
+	p.mu.Unlock()
+	if early != nil {
+		_ = p.End(*early)
+	}
+}
+
+// Context returns a context for the work. It ends at the timeout, with the caller's context, or
+// at [Permit.Close]. It has the timeout for its deadline until that is extended or lifted.
+func (p *Permit) Context() context.Context { return &p.context }
+
+func (p *Permit) now() time.Duration { return p.context.registry.now() }
 
 // TimeLeft returns how long until the work should be interrupted, and whether it should at all.
 func (p *Permit) TimeLeft() (left time.Duration, limited bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	k := &p.call
-	return k.deadline() - k.command.registry.now(), k.settings.interrupts() && !k.timeoutLifted
+	return p.context.due() - p.now(), p.context.expiry() != never
 }
 
 // LiftTimeout lets the rest of the work take any time, unless the timeout has passed already.
-func (p *Permit) LiftTimeout() {
+func (p *Permit) LiftTimeout() { p.context.moveDeadline(never, p.now()) }
+
+// ExtendTimeout gives work that is making progress a multiple of the timeout, counted from now,
+// unless the timeout has passed already.
+func (p *Permit) ExtendTimeout(multiple float64) {
+	now, timeout := p.now(), p.call.attempt.settings.duration(setting.Timeout)
+	p.context.moveDeadline(min(never, now+time.Duration(min(multiple*float64(timeout), float64(never)))), now)
+}
+
+// Pause says that the work is waiting for its caller, such as for data to send. Until
+// [Permit.Resume], neither a timeout nor the caller's leaving is held against the dependency.
+func (p *Permit) Pause() {
+	// A wait that began with the call is part of its latency.
+	if since := p.progress.waitingSince.Swap(int64(never)); since != 0 && since != int64(never) {
+		if waited := int64(p.now()) - since; waited > p.progress.longestWait.Load() {
+			p.progress.longestWait.Store(waited)
+		}
+	}
+}
+
+// Resume says that from now on the work is waiting for the dependency.
+func (p *Permit) Resume() { p.progress.waitingSince.Store(int64(p.now())) }
+
+// Release says that a stream is open, unless the timeout has passed already. It frees the call's
+// place, lifts its timeout, fixes its latency and pauses it. The call is still counted at End.
+func (p *Permit) Release() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	k := &p.call
-	k.timeoutLifted = k.command.registry.now() < k.deadline()
+	if a, now := &p.call.attempt, p.now(); p.stage == holdingPlace && p.context.moveDeadline(never, now) {
+		a.stop(now)
+		p.leavePool()
+		p.release()
+	}
+}
+
+func (p *Permit) release() {
+	p.stage = released
+	p.call.attempt.command.leaveRunGate(&p.call.attempt)
+	p.progress.waitingSince.Store(int64(never))
+}
+
+func (p *Permit) leavePool() {
+	if pool := p.call.attempt.settings.pool; pool != nil {
+		pool.release()
+	}
+}
+
+// IsProbe reports whether a half-open circuit is waiting for this call. A probe that may last
+// long should [Permit.Confirm].
+func (p *Permit) IsProbe() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	admittedBy := p.call.attempt.admittedBy
+	return admittedBy != nil && admittedBy.state == HalfOpen
+}
+
+// Confirm tells the circuit that a released call has been answered. The circuit then takes no
+// notice of how it ends, though the figures do.
+func (p *Permit) Confirm() {
+	p.mu.Lock()
+	a, open := p.call.attempt, p.stage == released
+	if open {
+		p.call.attempt.admittedBy = nil
+	}
+	p.mu.Unlock()
+	if open && a.admittedBy != nil {
+		a.end, a.verdict = p.now(), answered
+		a.command.judgeEarly(&a)
+	}
 }
 
 // End counts the call by its error, and returns the error that [Do] would. Only the first End
-// counts; later ones return their argument.
+// counts; later ones return their argument. It leaves the permit's context as it is.
 func (p *Permit) End(err error) error {
 	p.mu.Lock()
-	k, again := p.call, p.ended
-	p.ended = true
+	stage := p.stage
+	if stage != inFunction {
+		p.stage = ended
+	} else if p.earlyEnd == nil {
+		p.earlyEnd = new(err)
+	}
 	p.mu.Unlock()
-	if again {
+
+	// Hooks and classifiers run from here on, so the lock is not held. No other method writes
+	// to a call that has ended.
+	a := &p.call.attempt
+	switch stage {
+	case holdingPlace:
+		a.stop(p.now())
+		p.leavePool()
+	case released:
+		a.end = p.now()
+	default:
 		return err
 	}
-	k.end = k.command.registry.now()
-	if k.settings.pool != nil {
-		k.settings.pool.release()
-	}
-	if err == nil && k.end < k.deadline() {
-		k.succeed()
-		return nil
-	}
-	outcome, err := k.classify(p.context, err)
-	k.finish(outcome, k.sequelOf(outcome, false))
+	err = a.conclude(p.context.parent, err)
+	p.call.record(p.call.fallbackOutcome(false))
 	return err
+}
+
+var errNotEnded = AsFailure.Mark(errors.New("the work stopped without an outcome"))
+
+// Close ends the permit's context. If End has not been called, as after a panic, it counts a failure.
+func (p *Permit) Close() {
+	_ = p.End(errNotEnded)
+	p.context.end(p.now())
+}
+
+// BodyTimeout returns the call's [BodyTimeout].
+func (p *Permit) BodyTimeout() time.Duration {
+	return p.call.attempt.settings.duration(setting.BodyTimeout)
+}
+
+// FailsOnStatus reports whether the call's settings take an HTTP status for a failure.
+func (p *Permit) FailsOnStatus(status int) bool {
+	return setting.HasStatus(p.call.attempt.settings.failureStatuses, status)
+}
+
+// FailsOnCode reports whether the call's settings take a gRPC code, such as "Unavailable", for a failure.
+func (p *Permit) FailsOnCode(code string) bool {
+	return setting.HasItem(p.call.attempt.settings.failureCodes, code)
 }

@@ -2,24 +2,34 @@ package breaker
 
 import (
 	"container/list"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
 // pool limits how many functions of some commands run at once, and queues others. It is only
-// a count: the goroutines come from the registry's workers, and a queued call waits on its caller's.
+// a count: each function gets a new goroutine, and a queued call waits on its caller's.
 type pool struct {
 	// The registry's lock guards its options.
 	member
+	// configuredBy is what each of its commands has passed on from Configure, the latest last.
+	configuredBy []poolConfiguration
 
-	mu                                    sync.Mutex
-	core, most, queueSize, queueThreshold int64
+	mu         sync.Mutex
+	values     *values
+	core, most int64
 	// active includes the places granted to calls that have yet to wake up.
 	active, peak, started, completed int64
 	queue                            *list.List // of *ticket; nil until a call has waited
 	window                           window
+}
+
+type poolConfiguration struct {
+	command *Command
+	options layer
 }
 
 // ticket is a place in the queue. Closing granted gives it a place in the pool.
@@ -28,19 +38,46 @@ type ticket struct {
 	place   *list.Element
 }
 
+// configure replaces what one command has passed on to the pool, which may be nil. It needs the
+// registry's lock.
+func (p *pool) configure(c *Command, options layer) {
+	if p == nil {
+		return
+	}
+	at := slices.IndexFunc(p.configuredBy, func(old poolConfiguration) bool { return old.command == c })
+	var before layer
+	if at >= 0 {
+		before = p.configuredBy[at].options
+	}
+	if slices.Equal(before, options) {
+		return
+	}
+	if at >= 0 {
+		p.configuredBy = slices.Delete(p.configuredBy, at, at+1)
+	}
+	if len(options) > 0 {
+		p.configuredBy = append(p.configuredBy, poolConfiguration{c, options})
+	}
+	p.configured = nil
+	for _, by := range p.configuredBy {
+		p.configured = p.configured.with(by.options)
+	}
+	p.apply(c.registry)
+}
+
 // apply needs the registry's lock.
 func (p *pool) apply(r *Registry) {
-	ls := r.layersOf(&p.member)
+	v := r.valuesOf(&p.member)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.core, p.most = ls.count(coreSize), max(1, ls.count(coreSize))
-	if ls.flag(growToMaximum) {
-		p.most = max(p.most, ls.count(maximumSize))
+	p.core, p.most = v.number(setting.CoreSize), max(1, v.number(setting.CoreSize))
+	if v.on(setting.GrowToMaximum) {
+		p.most = max(p.most, v.number(setting.MaximumSize))
 	}
 	// Like Java's, a pool with no core still runs what is queued, one call at a time.
 	p.core = max(1, p.core)
-	p.queueSize, p.queueThreshold = ls.count(queueSize), ls.count(queueThreshold)
-	p.window.resize(ls, r.now())
+	p.values = v
+	p.window.resize(v, r.now())
 	p.grantUpTo(p.core)
 }
 
@@ -66,20 +103,22 @@ func (p *pool) queued() int64 {
 }
 
 // acquire gives a call a place in the pool, or a ticket, or neither. The order is that of
-// Java's executors: the core, then the queue, then growth.
-func (p *pool) acquire(now time.Duration) (room bool, t *ticket) {
+// Java's executors: the core, then the queue, then growth. Unless the limits are enforced, there
+// is always a place.
+func (p *pool) acquire(now time.Duration, enforced bool) (room bool, t *ticket) {
 	p.lockAt(now)
 	defer p.mu.Unlock()
-	switch queued := p.queued(); {
-	case p.queueSize > 0 && queued >= p.queueThreshold:
-	case p.active >= p.core && queued < p.queueSize:
+	queued, queueSize := p.queued(), p.values.number(setting.QueueSize)
+	switch {
+	case enforced && queueSize > 0 && queued >= p.values.number(setting.QueueThreshold):
+	case enforced && p.active >= p.core && queued < queueSize:
 		if p.queue == nil {
 			p.queue = list.New()
 		}
 		t = &ticket{granted: make(chan struct{})}
 		t.place = p.queue.PushBack(t)
 		return false, t
-	case p.active < p.most:
+	case p.active < p.most || !enforced:
 		p.active++
 		p.countStart(now)
 		return true, nil

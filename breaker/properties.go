@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/fusebox/fusebox/internal/setting"
 )
 
 // Properties is the settings from one file, or from any other source outside the code.
@@ -22,19 +24,28 @@ type Section struct {
 	Named map[string][]Option
 }
 
-func (p *Properties) section(kind owner) *Section {
+func (p *Properties) section(kind setting.Owner) *Section {
 	switch kind {
-	case ofPool:
+	case setting.OfPool:
 		return &p.Pools
-	case ofCollapser:
+	case setting.OfCollapser:
 		return &p.Collapsers
 	default:
 		return &p.Commands
 	}
 }
 
+// useValidNames spells the names as the registry does.
+func (s *Section) useValidNames() {
+	named := make(map[string][]Option, len(s.Named))
+	for name, options := range s.Named {
+		named[setting.ValidName(name)] = options
+	}
+	s.Named = named
+}
+
 func (p *Properties) validate() (all error) {
-	for _, kind := range []owner{ofCommand, ofPool, ofCollapser} {
+	for _, kind := range []setting.Owner{setting.OfCommand, setting.OfPool, setting.OfCollapser} {
 		section := p.section(kind)
 		all = errors.Join(all, layer(section.Default).validate(kind))
 		for name, options := range section.Named {
@@ -51,6 +62,9 @@ func (p *Properties) validate() (all error) {
 // the settings that they started with. If any option is invalid, nothing changes. The registry
 // keeps the properties, so do not change them afterwards.
 func (r *Registry) SetProperties(p Properties) error {
+	for _, section := range []*Section{&p.Commands, &p.Pools, &p.Collapsers} {
+		section.useValidNames()
+	}
 	if err := errors.Join(r.defaultsErr, p.validate()); err != nil {
 		return fmt.Errorf("breaker: %s: %w", p.Source, err)
 	}

@@ -10,13 +10,15 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/fusebox/fusebox/breaker/internal/alarm"
+	"github.com/fusebox/fusebox/internal/setting"
 )
 
 // Registry holds the commands of a program. It is safe for concurrent use.
 type Registry struct {
-	// epoch is the zero of all times in this package. Reading the monotonic clock alone
-	// costs half of what time.Now does.
-	epoch       time.Time
+	// clock gives all times in this package.
+	clock       alarm.Clock
 	id          string
 	defaults    layer
 	defaultsErr error
@@ -24,7 +26,6 @@ type Registry struct {
 	byName      sync.Map // of *Command
 	// groupFallbacks is replaced, never changed.
 	groupFallbacks atomic.Pointer[map[fallbackKey]any]
-	workers        workers
 	journal        journal
 
 	// mu guards the lists, and puts changes of settings in order. It is taken before a
@@ -34,12 +35,13 @@ type Registry struct {
 	pools      map[string]*pool
 	collapsers map[string]*collapserCore
 	files      []*Properties
+	shared     map[values]*values
 	// overflows is how many of the commands are shared by names that found no room.
 	overflows int
 }
 
 const (
-	maxNameLength = 1000
+	maxNameLength = setting.MaxText
 	overflowName  = "(overflow)"
 	// maxOverflows bounds the sets of options that get an overflow command of their own.
 	maxOverflows = 64
@@ -49,11 +51,12 @@ const (
 // If one is invalid, every command reports it: see [Command.Err].
 func NewRegistry(defaults ...Option) *Registry {
 	return &Registry{
-		epoch:       time.Now(),
+		clock:       alarm.NewClock(),
 		id:          fmt.Sprintf("%016x", rand.Uint64()),
 		defaults:    slices.Clone(defaults),
-		defaultsErr: layer(defaults).validate(ofCommand | ofPool | ofCollapser | ofRegistry),
+		defaultsErr: layer(defaults).validate(setting.OfCommand | setting.OfPool | setting.OfCollapser | setting.OfRegistry),
 		pools:       map[string]*pool{},
+		shared:      map[values]*values{},
 		collapsers:  map[string]*collapserCore{},
 	}
 }
@@ -75,7 +78,10 @@ func (r *Registry) Command(name string, options ...Option) *Command {
 			return c
 		}
 	}
-	err := errors.Join(r.defaultsErr, layer(options).validate(ofCommand|ofPool))
+	if valid := setting.ValidName(name); valid != name {
+		return r.Command(valid, options...)
+	}
+	err := errors.Join(r.defaultsErr, layer(options).validate(setting.OfCommand|setting.OfPool))
 	if name == "" {
 		err = errors.Join(validateName(name), err)
 	}
@@ -116,17 +122,22 @@ func (r *Registry) declare(name string, options layer) *Command {
 }
 
 func (r *Registry) hasRoom(name string, held int) bool {
-	return len(name) <= maxNameLength && int64(held) < layers{{options: r.defaults}}.count(maxCommands)
+	most := setting.Default(setting.MaxCommands)
+	if o, given := r.defaults.get(setting.MaxCommands); given {
+		most = o.value()
+	}
+	return len(name) <= maxNameLength && int64(held) < most.Number()
 }
 
 // overflowFor returns the command for a name that found no room. It needs r.mu.
 func (r *Registry) overflowFor(unplaced string, options layer) *Command {
 	// Groups and pools are names too, and as likely to be unbounded.
-	options = slices.DeleteFunc(slices.Clone(options), func(o Option) bool { return o.text != "" })
+	options = slices.DeleteFunc(slices.Clone(options), func(o Option) bool { return setting.Table[o.id()].Type == setting.Name })
 	name := overflowName
 	for _, o := range options {
 		name += " " + o.String()
 	}
+	name = strings.ToValidUTF8(name[:min(len(name), maxNameLength)], "")
 	found, known := r.byName.Load(name)
 	if !known && r.overflows >= maxOverflows {
 		name, options = overflowName, nil
@@ -144,8 +155,7 @@ func (r *Registry) overflowFor(unplaced string, options layer) *Command {
 // addCommand needs r.mu.
 func (r *Registry) addCommand(name string, options layer) *Command {
 	// The name may be a small part of a large string, such as a request.
-	c := &Command{registry: r, member: member{name: strings.Clone(name), kind: ofCommand}}
-	c.phase.Store(&phase{state: Closed})
+	c := &Command{registry: r, member: member{name: strings.Clone(name), kind: setting.OfCommand}}
 	c.declare(r, options)
 	c.apply()
 	r.commands = append(r.commands, c)
@@ -165,7 +175,7 @@ func (r *Registry) Commands() []*Command {
 func (r *Registry) pool(name string) *pool {
 	p := r.pools[name]
 	if p == nil {
-		p = &pool{member: member{name: name, kind: ofPool}}
+		p = &pool{member: member{name: name, kind: setting.OfPool}}
 		p.apply(r)
 		r.pools[name] = p
 	}
@@ -183,7 +193,7 @@ func (r *Registry) log() *slog.Logger {
 	return slog.Default()
 }
 
-func (r *Registry) now() time.Duration { return time.Since(r.epoch) }
+func (r *Registry) now() time.Duration { return r.clock.Now() }
 
 func commandError(name string, err error) error {
 	return fmt.Errorf("breaker: command %q: %w", name, err)

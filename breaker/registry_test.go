@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fusebox/fusebox/breaker"
+	"github.com/fusebox/fusebox/internal/setting"
 	m "github.com/fusebox/fusebox/metrics"
 )
 
@@ -23,8 +24,8 @@ func TestSameNameIsTheSameCommand(t *testing.T) {
 		assert.Empty(f, f.log.String())
 
 		assert.Same(f, f.command, f.reg.Command("Get", breaker.Timeout(time.Minute), breaker.VolumeThreshold(3)))
-		assert.EqualValues(f, 300, f.setting(m.TimeoutMillis))
-		assert.EqualValues(f, 3, f.setting(m.VolumeThreshold))
+		assert.EqualValues(f, 300, f.setting(setting.Timeout))
+		assert.EqualValues(f, 3, f.setting(setting.VolumeThreshold))
 		assert.Contains(f, f.log.String(), "option=Timeout(1m0s) first=Timeout(300ms)")
 	})
 }
@@ -54,10 +55,10 @@ func TestLayersOfOptions(t *testing.T) {
 	f := fixture{T: t, reg: breaker.NewRegistry(breaker.Timeout(100*ms), breaker.VolumeThreshold(100), breaker.ErrorThreshold(100))}
 	f.command = f.reg.Command("Get", breaker.VolumeThreshold(2), breaker.ErrorThreshold(2))
 	require.NoError(t, f.command.Configure(breaker.ErrorThreshold(3)))
-	assert.EqualValues(t, 5000, f.setting(m.SleepWindowMillis))
-	assert.EqualValues(t, 100, f.setting(m.TimeoutMillis))
-	assert.EqualValues(t, 2, f.setting(m.VolumeThreshold))
-	assert.EqualValues(t, 3, f.setting(m.ErrorThreshold))
+	assert.EqualValues(t, 5000, f.setting(setting.SleepWindow))
+	assert.EqualValues(t, 100, f.setting(setting.Timeout))
+	assert.EqualValues(t, 2, f.setting(setting.VolumeThreshold))
+	assert.EqualValues(t, 3, f.setting(setting.ErrorThreshold))
 }
 
 func TestCallInFlightKeepsItsSettings(t *testing.T) {

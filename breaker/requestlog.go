@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -93,7 +94,7 @@ func (l logLine) String() string {
 
 // newLogEntry returns nil if there is no scope, or the call is not to be logged.
 func (s *scope) newLogEntry(c *Command) *logEntry {
-	if s == nil || !c.settings.Load().logEnabled {
+	if s == nil || !c.settings.Load().on(setting.RequestLogEnabled) {
 		return nil
 	}
 	s.mu.Lock()

@@ -1,153 +1,162 @@
 package breaker
 
 import (
-	"fmt"
 	"math"
-	"strconv"
+	"strings"
 	"time"
-)
 
-type setting uint8
+	"github.com/fusebox/fusebox/internal/setting"
+)
 
 const (
-	noSetting setting = iota // the zero Option, which changes nothing
-	timeout
-	timeoutEnabled
-	interruptOnTimeout
-	interruptOnCancel
-	inline
-	maxConcurrent
-	semaphoreSize
-	maxFallbacks
-	fallbackEnabled
-	circuitEnabled
-	volumeThreshold
-	errorThreshold
-	sleepWindow
-	forceOpen
-	forceClosed
-	rateLimit
-	burst
-	group
-	poolKey
-	logEnabled
-	cacheEnabled
-	windowLength
-	windowBuckets
-	coreSize
-	maximumSize
-	growToMaximum
-	queueSize
-	queueThreshold
-	maxBatchSize
-	batchDelay
-	globalBatches
-	maxCommands
-	numSettings
+	// never is later than any deadline, and leaves room to add two durations to a time.
+	never   = time.Duration(math.MaxInt64 / 4)
+	longAgo = -never
 )
 
-type valueKind uint8
-
-const (
-	countValue valueKind = iota
-	durationValue
-	flagValue
-	textValue
-	rateValue // in millionths
-)
-
-// never is later than any deadline, and leaves room to add two durations to a time.
-const never = time.Duration(math.MaxInt64 / 4)
-
-// owner is a set of the things that a setting belongs to.
-type owner uint8
-
-const (
-	ofCommand owner = 1 << iota
-	ofPool
-	ofCollapser
-	ofRegistry
-)
-
-const unbounded = math.MaxInt64
-
-var settingTable = [numSettings]struct {
-	name              string
-	owner             owner
-	kind              valueKind
-	builtIn, min, max int64
-}{
-	noSetting:          {"None", ofCommand | ofPool | ofCollapser, flagValue, 0, 0, 0},
-	timeout:            {"Timeout", ofCommand, durationValue, int64(time.Second), 0, unbounded},
-	timeoutEnabled:     {"TimeoutEnabled", ofCommand, flagValue, 1, 0, 1},
-	interruptOnTimeout: {"InterruptOnTimeout", ofCommand, flagValue, 1, 0, 1},
-	interruptOnCancel:  {"InterruptOnCancel", ofCommand, flagValue, 0, 0, 1},
-	inline:             {"Inline", ofCommand, flagValue, 0, 0, 1},
-	maxConcurrent:      {"MaxConcurrent", ofCommand | ofPool, countValue, 0, 1, unbounded},
-	semaphoreSize:      {"SemaphoreSize", ofCommand, countValue, 1024, 1, unbounded},
-	maxFallbacks:       {"MaxConcurrentFallbacks", ofCommand, countValue, 1024, 1, unbounded},
-	fallbackEnabled:    {"FallbackEnabled", ofCommand, flagValue, 1, 0, 1},
-	circuitEnabled:     {"CircuitEnabled", ofCommand, flagValue, 1, 0, 1},
-	volumeThreshold:    {"VolumeThreshold", ofCommand, countValue, 20, 0, unbounded},
-	errorThreshold:     {"ErrorThreshold", ofCommand, countValue, 50, 0, 100},
-	sleepWindow:        {"SleepWindow", ofCommand, durationValue, int64(5 * time.Second), 0, unbounded},
-	forceOpen:          {"ForceOpen", ofCommand, flagValue, 0, 0, 1},
-	forceClosed:        {"ForceClosed", ofCommand, flagValue, 0, 0, 1},
-	rateLimit:          {"RateLimit", ofCommand, rateValue, 0, 0, 1e15},
-	burst:              {"Burst", ofCommand, countValue, 0, 0, math.MaxInt32},
-	group:              {"Group", ofCommand, textValue, 0, 0, 0},
-	poolKey:            {"Pool", ofCommand, textValue, 0, 0, 0},
-	logEnabled:         {"RequestLogEnabled", ofCommand, flagValue, 1, 0, 1},
-	cacheEnabled:       {"RequestCacheEnabled", ofCommand | ofCollapser, flagValue, 1, 0, 1},
-	windowLength:       {"Window", ofCommand | ofPool | ofCollapser, durationValue, int64(10 * time.Second), int64(time.Millisecond), int64(24 * time.Hour)},
-	windowBuckets:      {"WindowBuckets", ofCommand | ofPool | ofCollapser, countValue, 10, 1, 1000},
-	coreSize:           {"CoreSize", ofPool, countValue, 1024, 0, unbounded},
-	maximumSize:        {"MaximumSize", ofPool, countValue, 1024, 1, unbounded},
-	growToMaximum:      {"GrowToMaximum", ofPool, flagValue, 0, 0, 1},
-	queueSize:          {"QueueSize", ofPool, countValue, 0, 0, unbounded},
-	queueThreshold:     {"QueueThreshold", ofPool, countValue, 5, 0, unbounded},
-	maxBatchSize:       {"MaxBatchSize", ofCollapser, countValue, math.MaxInt32, 1, unbounded},
-	batchDelay:         {"BatchDelay", ofCollapser, durationValue, int64(10 * time.Millisecond), 1, unbounded},
-	globalBatches:      {"GlobalBatches", ofCollapser, flagValue, 0, 0, 1},
-	maxCommands:        {"MaxCommands", ofRegistry, countValue, 20_000, 1, unbounded},
+// values is the value in force for each setting, apart from names and functions. Commands with
+// equal values share them, which keeps an idle command small.
+type values struct {
+	numbers                                         [setting.Count]int64
+	badRequestErrors, failureStatuses, failureCodes string
 }
 
-// sets reports whether the option gives a setting its value.
-func (o Option) sets(s setting) bool {
-	return o.setting == s || (o.setting == maxConcurrent && (s == semaphoreSize || s == coreSize))
+func (v *values) on(id setting.ID) bool                { return v.numbers[id] != 0 }
+func (v *values) number(id setting.ID) int64           { return v.numbers[id] }
+func (v *values) duration(id setting.ID) time.Duration { return time.Duration(v.numbers[id]) }
+
+// limit returns a concurrency limit as it is enforced.
+func (v *values) limit(id setting.ID) int64 {
+	if v.on(setting.ObserveOnly) {
+		return math.MaxInt64
+	}
+	return v.numbers[id]
 }
 
-// String returns the option as it is written in Go, such as "Timeout(300ms)".
-func (o Option) String() string {
-	return settingTable[o.setting].name + "(" + o.format(o.number) + ")"
+func (v *values) interrupts() bool { return v.on(setting.Timeout) && v.on(setting.InterruptOnTimeout) }
+
+func (v *values) bucketWidth() time.Duration {
+	return v.duration(setting.Window) / time.Duration(v.number(setting.WindowBuckets))
 }
 
-func (o Option) format(number int64) string {
-	switch settingTable[o.setting].kind {
-	case durationValue:
-		return time.Duration(number).String()
-	case flagValue:
-		return strconv.FormatBool(number != 0)
-	case textValue:
-		return strconv.Quote(o.text)
-	case rateValue:
-		return strconv.FormatFloat(float64(number)/1e6, 'f', -1, 64)
-	default:
-		return strconv.FormatInt(number, 10)
+// values returns what the chosen values come to, with a setting that another turns off as 0.
+func (ch *choices) values() (v values) {
+	for id := range setting.Count {
+		v.numbers[id] = min(ch[id].value.Number(), int64(never))
+	}
+	if !v.on(setting.TimeoutEnabled) {
+		v.numbers[setting.Timeout] = 0
+	}
+	if !v.on(setting.CircuitEnabled) {
+		v.numbers[setting.ForceOpen], v.numbers[setting.ForceClosed] = 0, 0
+	}
+	v.badRequestErrors = ch.text(setting.BadRequestErrors)
+	v.failureStatuses, v.failureCodes = ch.text(setting.FailureStatuses), ch.text(setting.FailureCodes)
+	return v
+}
+
+// share returns a pointer to equal values. It needs the registry's lock.
+func (r *Registry) share(v values) *values {
+	// Values that nobody has any more must not pile up, and forgetting only costs some sharing.
+	const mostKept = 256
+	if r.shared[v] == nil {
+		if len(r.shared) == mostKept {
+			clear(r.shared)
+		}
+		r.shared[v] = new(v)
+	}
+	return r.shared[v]
+}
+
+// settings is what a command's layers come to. An attempt reads it once, so it sees one whole
+// set even while the command is being configured.
+type settings struct {
+	*values
+	pool       *pool        // nil when inline
+	limiter    *rateLimiter // nil without a rate limit
+	classifier func(error) Class
+	group      string
+	// declared is a copy that Registry.Command can read without a lock.
+	declared layer
+}
+
+// choose returns the command's choices, with the defaults that depend on other settings.
+// It needs the registry's lock.
+func (c *Command) choose() (ch choices) {
+	c.registry.choose(&c.member, &ch)
+	if ch.on(setting.Inbound) {
+		ch.applyInboundDefaults()
+	}
+	ch.setBuiltIn(setting.OfName(setting.Group, c.name))
+	ch.setBuiltIn(setting.OfName(setting.Pool, ch.text(setting.Group)))
+	if ch.on(setting.TimeoutEnabled) {
+		const timeoutsForABody = 5
+		ch.setBuiltIn(setting.OfNumber(setting.BodyTimeout, timeoutsForABody*min(ch[setting.Timeout].value.Number(), int64(never/timeoutsForABody))))
+	}
+	return ch
+}
+
+// applyInboundDefaults overrides the defaults that were written with dependencies in mind, and
+// that would let a server refuse or cut off requests which it could have served.
+func (ch *choices) applyInboundDefaults() {
+	var asked [setting.Count]bool
+	for id := range setting.Count {
+		row := &setting.Table[id]
+		if ch[id].layer >= Code && (row.Type != setting.Flag || ch.on(id)) {
+			asked[row.Enables] = true
+		}
+	}
+	for _, value := range []setting.Value{
+		setting.OfFlag(setting.CircuitEnabled, asked[setting.CircuitEnabled]),
+		setting.OfFlag(setting.TimeoutEnabled, asked[setting.TimeoutEnabled]),
+		setting.OfFlag(setting.ForceOpen, false),
+		// A route that answers 429 is doing its job.
+		setting.OfList(setting.FailureStatuses, setting.ServerErrors),
+	} {
+		if ch[value.ID()].layer < Code {
+			ch[value.ID()] = choice{value: value}
+		}
 	}
 }
 
-// Err returns what is wrong with the option's value, or nil.
-func (o Option) Err() error {
-	switch rule := &settingTable[o.setting]; {
-	case len(o.text) > maxNameLength:
-		return fmt.Errorf("invalid option %s: must be at most %d bytes", rule.name, maxNameLength)
-	case rule.kind == textValue && o.text == "":
-		return fmt.Errorf("invalid option %s: must not be empty", o)
-	case o.number < rule.min:
-		return fmt.Errorf("invalid option %s: must be at least %s", o, o.format(rule.min))
-	case o.number > rule.max:
-		return fmt.Errorf("invalid option %s: must be at most %s", o, o.format(rule.max))
+// apply swaps in the settings that the layers come to. It needs the registry's lock.
+func (c *Command) apply() {
+	r, old := c.registry, c.settings.Load()
+	if old == nil {
+		old = new(settings)
 	}
-	return nil
+	ch := c.choose()
+	v := ch.values()
+	// An overflow command stands for many names, whose keys must not meet.
+	if strings.HasPrefix(c.name, overflowName) {
+		v.numbers[setting.RequestCacheEnabled] = 0
+	}
+	s := &settings{values: r.share(v), group: ch.text(setting.Group), declared: c.declared}
+	s.limiter = rateLimiterFor(s.values, old.limiter)
+	s.classifier, _ = ch[setting.Classify].value.Function().(func(error) Class)
+	if !s.on(setting.Inline) {
+		s.pool = r.pool(ch.text(setting.Pool))
+		if s.pool.declare(r, c.declared.forPool()) {
+			s.pool.apply(r)
+		}
+	}
+	if old.pool != s.pool {
+		old.pool.configure(c, nil)
+		s.pool.configure(c, c.configured.forPool())
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := r.now()
+	c.flush()
+	c.stopBuffering()
+	if c.window.resize(s.values, now) {
+		c.circuit.health = health{}
+	}
+	c.circuit.reconfigure(s.values, now)
+	c.settings.Store(s)
+	// Open lanes hold places under the old limits.
+	c.runs.closeLanes()
+	c.fallbacks.closeLanes()
+	c.announce(now)
 }

@@ -2,11 +2,11 @@ package breaker
 
 import (
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -22,7 +22,7 @@ func (r *Registry) Snapshot() *metrics.Snapshot {
 
 	series := make([]metrics.Series, len(commands), len(commands)+len(pools)+len(collapsers))
 	wall := time.Now()
-	now := wall.Sub(r.epoch)
+	now := wall.Sub(r.clock.Epoch)
 	for i, c := range commands {
 		c.describe(&series[i], now, wall)
 	}
@@ -43,14 +43,14 @@ func (r *Registry) Snapshot() *metrics.Snapshot {
 func (c *Command) Totals() metrics.Counts {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.collectNotes()
+	c.flush()
 	return c.window.totals()
 }
 
 func (c *Command) describe(series *metrics.Series, now time.Duration, wall time.Time) {
 	c.lockAt(now)
 	defer c.mu.Unlock()
-	c.collectNotes()
+	c.flush()
 	c.window.describe(series, now)
 
 	s := c.settings.Load()
@@ -61,31 +61,25 @@ func (c *Command) describe(series *metrics.Series, now time.Duration, wall time.
 	series.Counts[metrics.Hosts] = 1
 	series.Counts[metrics.OpenHosts] = metrics.Flag(c.shown != Closed)
 	series.Counts[metrics.HalfOpenHosts] = metrics.Flag(c.shown == HalfOpen)
+	series.Counts[metrics.WouldOpenHosts] = metrics.Flag(c.observed != Closed)
 	series.Counts[metrics.Active] = c.runs.active()
 
-	limit := s.maxConcurrent
+	reported := *s.values
+	reported.numbers[setting.MaxConcurrent] = s.number(setting.SemaphoreSize)
 	if s.pool != nil {
-		series.Pool, limit = s.pool.name, s.pool.maximum()
+		series.Pool, reported.numbers[setting.MaxConcurrent] = s.pool.name, s.pool.maximum()
 	}
-	include := series.Settings.Include
-	include(metrics.TimeoutMillis, millis(s.timeout))
-	include(metrics.VolumeThreshold, s.volumeThreshold)
-	include(metrics.ErrorThreshold, s.errorThreshold)
-	include(metrics.SleepWindowMillis, millis(s.sleepWindow))
-	include(metrics.CircuitEnabled, metrics.Flag(s.circuitEnabled))
-	include(metrics.ForceOpen, metrics.Flag(s.forceOpen))
-	include(metrics.ForceClosed, metrics.Flag(s.forceClosed))
-	include(metrics.Inline, metrics.Flag(s.inline))
-	include(metrics.InterruptOnTimeout, metrics.Flag(s.interruptOnTimeout))
-	include(metrics.MaxConcurrent, limit)
-	include(metrics.MaxConcurrentFallbacks, s.maxFallbacks)
-	include(metrics.CacheEnabled, metrics.Flag(s.cacheEnabled))
-	include(metrics.LogEnabled, metrics.Flag(s.logEnabled))
-	var perMinute float64
-	if s.limiter != nil {
-		perMinute = math.Ceil(60 * float64(s.limiter.Limit()))
+	reported.describe(series, setting.OfCommand)
+}
+
+// describe gives a series the settings that belong to its kind.
+func (v *values) describe(series *metrics.Series, kind setting.Owner) {
+	for id, row := range setting.Reported {
+		// A pool's limit is among its counts, where the hosts' limits add up.
+		if row.Owner&kind != 0 && (id != setting.MaxConcurrent || kind != setting.OfPool) {
+			series.Settings.Include(id, row.ToWire(v.numbers[id]))
+		}
 	}
-	include(metrics.CallsPerMinute, int64(perMinute))
 }
 
 func (p *pool) describe(series *metrics.Series, now time.Duration) {
@@ -100,8 +94,7 @@ func (p *pool) describe(series *metrics.Series, now time.Duration) {
 	counts[metrics.CoreWorkers], counts[metrics.MaxWorkers] = p.core, p.most
 	counts[metrics.TasksStarted], counts[metrics.TasksCompleted] = p.started, p.completed
 	counts[metrics.Queued] = p.queued()
-	series.Settings.Include(metrics.QueueSize, p.queueSize)
-	series.Settings.Include(metrics.QueueThreshold, p.queueThreshold)
+	p.values.describe(series, setting.OfPool)
 }
 
 func (c *collapserCore) describe(series *metrics.Series, now time.Duration) {
@@ -111,8 +104,5 @@ func (c *collapserCore) describe(series *metrics.Series, now time.Duration) {
 	c.window.describe(series, now)
 	series.Key, series.Total = metrics.Key{Kind: metrics.Collapser, Name: c.name}, metrics.Histogram{}
 	series.Counts[metrics.Hosts] = 1
-	s := c.settings.Load()
-	series.Settings.Include(metrics.CacheEnabled, metrics.Flag(s.cacheEnabled))
-	series.Settings.Include(metrics.MaxBatchSize, s.maxBatchSize)
-	series.Settings.Include(metrics.BatchDelayMillis, millis(s.delay))
+	c.settings.Load().describe(series, setting.OfCollapser)
 }

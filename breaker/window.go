@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -15,7 +16,6 @@ type window struct {
 	newest  int
 	buckets []*bucket
 	past    *past // nil until a bucket has left
-	health  health
 }
 
 // past is what remains of the buckets that have left a window.
@@ -31,32 +31,49 @@ type span struct{ first, last uint16 }
 
 type bucket struct {
 	counts [metrics.NumEvents]int64
-	health health
 	peak   int32
 	span   span
 	// Most calls have one time for both the function and the whole call, and are recorded once.
 	both, functionOnly, totalOnly metrics.Recorder
 }
 
-// health is what the circuit judges by. Unlike the counts, it starts anew when the circuit closes.
-type health struct{ requests, errors int64 }
-
-func (h *health) add(requests, errors int64) {
-	h.requests += requests
-	h.errors += errors
+func (b *bucket) countFallback(outcome metrics.Count, times int64) {
+	if outcome >= metrics.NumEvents {
+		return
+	}
+	b.counts[outcome] += times
+	if outcome != metrics.FallbackSuccess && outcome != metrics.ErrorReturned {
+		b.counts[metrics.ErrorReturned] += times
+	}
 }
 
-// resize empties the window if its settings have changed.
-func (w *window) resize(ls layers, now time.Duration) {
-	length, buckets := ls.duration(windowLength), int(ls.count(windowBuckets))
-	if length != w.length || buckets != len(w.buckets) {
-		for i := range w.buckets {
-			w.drop(i)
-		}
-		w.forgetLatest()
-		*w = window{length: length, buckets: make([]*bucket, buckets), past: w.past}
-		w.endsAt = now + w.width()
+// recordLatency leaves the whole call's time to a fallback that is still to run.
+func (b *bucket) recordLatency(a *attempt, fallbackPending bool) {
+	own, queued := int64(micros(a.took)), a.began-a.start
+	switch {
+	case fallbackPending:
+		b.functionOnly.Record(own, 1)
+	case queued != 0:
+		b.functionOnly.Record(own, 1)
+		b.totalOnly.Record(int64(micros(queued+a.took)), 1)
+	default:
+		b.both.Record(own, 1)
 	}
+}
+
+// resize empties the window if its settings have changed, and reports whether they have.
+func (w *window) resize(v *values, now time.Duration) bool {
+	length, buckets := v.duration(setting.Window), int(v.number(setting.WindowBuckets))
+	if length == w.length && buckets == len(w.buckets) {
+		return false
+	}
+	for i := range w.buckets {
+		w.drop(i)
+	}
+	w.forgetLatest()
+	*w = window{length: length, buckets: make([]*bucket, buckets), past: w.past}
+	w.endsAt = now + w.width()
+	return true
 }
 
 func (w *window) width() time.Duration { return w.length / time.Duration(len(w.buckets)) }
@@ -88,7 +105,6 @@ func (w *window) drop(i int) {
 	}
 	copy(w.past.latest[:], b.counts[:])
 	w.past.span = b.span
-	w.health.add(-b.health.requests, -b.health.errors)
 	w.buckets[i] = nil
 }
 
@@ -124,23 +140,8 @@ func (w *window) notePeak(active int64) {
 	}
 }
 
-func (w *window) addHealth(requests, errors int64) {
-	w.current().health.add(requests, errors)
-	w.health.add(requests, errors)
-}
-
-func (w *window) resetHealth() {
-	w.health = health{}
-	for _, b := range w.buckets {
-		if b != nil {
-			b.health = health{}
-		}
-	}
-}
-
 // describe fills in a series from a window that has been advanced to now.
 func (w *window) describe(series *metrics.Series, now time.Duration) {
-	series.Settings.Include(metrics.WindowMillis, millis(w.length))
 	function, total := make([]*metrics.Recorder, 0, 20), make([]*metrics.Recorder, 0, 20)
 	empty, timesDiffer := true, false
 	for _, b := range w.buckets {
@@ -196,9 +197,6 @@ func (w *window) totals() (counts metrics.Counts) {
 	}
 	return counts
 }
-
-// millis rounds up, so that a short timeout does not read as none.
-func millis(d time.Duration) int64 { return int64((d + time.Millisecond - 1) / time.Millisecond) }
 
 func micros(d time.Duration) uint32 {
 	return uint32(min(uint64(d+time.Microsecond/2)/uint64(time.Microsecond), metrics.MaxValue))

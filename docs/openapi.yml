@@ -209,7 +209,7 @@ components:
         collapsers: {type: array, items: {$ref: "#/components/schemas/Collapser"}}
     Figures:
       type: object
-      required: [name, group, pool, hosts, openHosts, halfOpenHosts, openSince, forcedOpen, forcedClosed, calls, errors, errorPercent, callsPerSecond, windowMs, active, outcomes, latency, worstHost, slowestHost]
+      required: [name, group, pool, hosts, openHosts, halfOpenHosts, wouldOpenHosts, openSince, forcedOpen, forcedClosed, calls, errors, errorPercent, callsPerSecond, windowMs, active, outcomes, latency, worstHost, slowestHost]
       properties:
         name: {type: string}
         group: {type: string}
@@ -217,6 +217,7 @@ components:
         hosts: {type: integer}
         openHosts: {type: integer}
         halfOpenHosts: {type: integer}
+        wouldOpenHosts: {type: integer, description: Hosts that only observe the circuit and on which it would be open.}
         openSince: {type: [string, "null"], format: date-time}
         forcedOpen: {type: boolean}
         forcedClosed: {type: boolean}
@@ -381,13 +382,14 @@ components:
     Rates:
       type: object
       unevaluatedProperties: false
-      required: [success, failure, timeout, rejected, shortCircuited]
+      required: [success, failure, timeout, rejected, shortCircuited, badRequest]
       properties:
         success: {type: number}
         failure: {type: number}
         timeout: {type: number}
         rejected: {type: number}
         shortCircuited: {type: number}
+        badRequest: {type: number}
     Transitions:
       type: object
       unevaluatedProperties: false

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/internal/testkit"
 	m "github.com/fusebox/fusebox/metrics"
 )
@@ -37,7 +38,7 @@ func serveHystrixDashboard(t *testing.T, stream string) string {
 func TestOldHystrixDashboardDrawsTrueFigures(t *testing.T) {
 	t.Parallel()
 	pool := m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}, Counts: m.Counts{m.Hosts: 1, m.Executed: 300}}
-	pool.Settings.Include(m.WindowMillis, 10000)
+	pool.Settings.Include(setting.Window, 10000)
 	turbine := start(t, "turbine",
 		serveStream(t, testkit.NewSource(testkit.Command("Get", 10*ms, m.Counts{m.Success: 9900}), pool)),
 		serveStream(t, testkit.NewSource(testkit.Command("Get", time.Second, m.Counts{m.Failure: 100, m.OpenHosts: 1}), pool)))

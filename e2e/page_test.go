@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fusebox/fusebox/breaker"
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/internal/testkit"
 	m "github.com/fusebox/fusebox/metrics"
 )
@@ -86,8 +87,8 @@ func TestPageSaysWhenItIsCutOffAndReconnects(t *testing.T) {
 func TestDrillDownFindsOneBadHostDirectlyAndThroughATurbine(t *testing.T) {
 	t.Parallel()
 	good, bad := testkit.Command("Get", 10*ms, m.Counts{m.Success: 100}), testkit.Command("Get", 90*ms, m.Counts{m.Success: 40, m.Failure: 60})
-	good.Settings.Include(m.TimeoutMillis, 1000)
-	bad.Settings.Include(m.TimeoutMillis, 100)
+	good.Settings.Include(setting.Timeout, 1000)
+	bad.Settings.Include(setting.Timeout, 100)
 	fleet, badHost := serveStream(t, testkit.NewSource(good)), serveStream(t, testkit.NewSource(bad))
 	targets := []string{badHost, freeAddress()}
 	for i := range 30 {

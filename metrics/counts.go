@@ -9,10 +9,10 @@ const MaxCount = 1e11
 // Count names a figure that adds up across hosts.
 type Count uint8
 
-// Events in the rolling window. The first nine also have a rate.
+// Events in the rolling window. Those up to Batched also have a rate.
 const (
-	// Every call ends in exactly one of these seven, unless it is a bad request, is
-	// cancelled or is answered from the cache.
+	// Every call ends in exactly one of these eight, unless it is cancelled or is answered
+	// from the cache.
 	Success Count = iota
 	Failure
 	Timeout
@@ -20,11 +20,11 @@ const (
 	SemaphoreRejected
 	RateLimited
 	ShortCircuited
+	BadRequest
 
 	Executed // calls that a pool started
 	Batched  // requests that a collapser took
 
-	BadRequest
 	Cancelled
 	CacheHit
 	Collapsed
@@ -43,6 +43,7 @@ const (
 	Hosts
 	OpenHosts // includes half-open and forced open
 	HalfOpenHosts
+	WouldOpenHosts // only observed, and would otherwise be open
 	Active
 	PeakActive // each host's highest in the window
 	Queued
@@ -69,8 +70,8 @@ var countNames = [NumCounts]string{
 	Collapsed: "collapsed", Emit: "emit", ErrorReturned: "errorReturned", FallbackSuccess: "fallbackSuccess",
 	FallbackFailure: "fallbackFailure", FallbackMissing: "fallbackMissing", FallbackRejected: "fallbackRejected",
 	FallbackDisabled: "fallbackDisabled", FallbackEmit: "fallbackEmit", Refused: "refused", Batches: "batches",
-	Hosts: "hosts", OpenHosts: "openHosts", HalfOpenHosts: "halfOpenHosts", Active: "active",
-	PeakActive: "peakActive", Queued: "queued", Workers: "workers", PeakWorkers: "peakWorkers",
+	Hosts: "hosts", OpenHosts: "openHosts", HalfOpenHosts: "halfOpenHosts", WouldOpenHosts: "wouldOpenHosts",
+	Active: "active", PeakActive: "peakActive", Queued: "queued", Workers: "workers", PeakWorkers: "peakWorkers",
 	CoreWorkers: "coreWorkers", MaxWorkers: "maxWorkers", TasksStarted: "tasksStarted",
 	TasksCompleted: "tasksCompleted",
 }
@@ -81,11 +82,10 @@ func (c Count) String() string { return countNames[c] }
 // Counts holds a value for each [Count].
 type Counts [NumCounts]int64
 
-// Calls is what callers lived through: successes, failures, timeouts, rejections and
-// short circuits.
-func (c *Counts) Calls() int64 { return c[Success] + c.Errors() }
+// Calls is what callers lived through: successes, bad requests, which are answers too, and errors.
+func (c *Counts) Calls() int64 { return c[Success] + c[BadRequest] + c.Errors() }
 
-// Errors is the calls that did not succeed. Short circuits are among them, so an open
+// Errors is the calls that failed, timed out or were refused. Short circuits are among them, so an open
 // circuit never looks healthy.
 func (c *Counts) Errors() int64 { return c[Failure] + c[Timeout] + c.Rejected() + c[ShortCircuited] }
 
@@ -115,7 +115,7 @@ func (r *Rates) PerSecond(c Count) float64 { return float64(r[c]) / RateUnit }
 // CallsPerSecond is the rate of [Counts.Calls].
 func (r *Rates) CallsPerSecond() float64 {
 	var sum int64
-	for _, rate := range r[:ShortCircuited+1] {
+	for _, rate := range r[:BadRequest+1] {
 		sum = addCapped(sum, rate)
 	}
 	return float64(sum) / RateUnit

@@ -30,7 +30,7 @@ var anySeries = rapid.Custom(func(t *rapid.T) metrics.Series {
 	for c := range metrics.NumRates {
 		s.Rates.Set(c, float64(s.Counts[c]), time.Duration(rapid.IntRange(1, 60).Draw(t, "window"))*time.Second)
 	}
-	for _, setting := range rapid.SliceOfN(rapid.IntRange(0, int(metrics.NumSettings)-1), 0, 5).Draw(t, "settings") {
+	for _, setting := range rapid.SliceOfN(rapid.IntRange(0, int(metrics.MaxSettings)-1), 0, 5).Draw(t, "settings") {
 		s.Settings.Include(metrics.Setting(setting), rapid.Int64Range(0, 3).Draw(t, "value"))
 	}
 	return s
@@ -111,7 +111,7 @@ func host(outcome metrics.Count, calls int64, latency, window time.Duration) *me
 	s := metrics.Series{Key: metrics.Key{Name: "Get"}, Histogram: metrics.Collect(&r)}
 	s.Counts[outcome] = calls
 	s.Rates.Set(outcome, float64(calls), window)
-	s.Settings.Include(metrics.WindowMillis, window.Milliseconds())
+	s.Settings.Include(metrics.WindowSetting, window.Milliseconds())
 	return &metrics.Snapshot{Hosts: 1, Series: []metrics.Series{s}}
 }
 
@@ -133,8 +133,8 @@ func TestRateIsTheSumOfEachHostOverItsOwnWindow(t *testing.T) {
 
 func TestOpenCircuitNeverLooksHealthy(t *testing.T) {
 	counts := metrics.Counts{metrics.ShortCircuited: 50, metrics.BadRequest: 7, metrics.Cancelled: 8, metrics.CacheHit: 9}
-	assert.EqualValues(t, 50, counts.Calls())
-	assert.InDelta(t, 100, counts.ErrorPercent(), 0)
+	assert.EqualValues(t, 57, counts.Calls(), "a bad request is an answer; cancellations and cache hits are not calls")
+	assert.InDelta(t, 100*50.0/57, counts.ErrorPercent(), 1e-9)
 }
 
 func TestOnlyTheNewestTransitionsAreKept(t *testing.T) {

@@ -60,14 +60,14 @@ type Series struct {
 // Window returns the rolling window of the series. Where hosts have different ones, it is
 // the window over which the summed counts give the summed rates.
 func (s *Series) Window() time.Duration {
-	window, known := s.Settings.Get(WindowMillis)
+	window, known := s.Settings.Get(WindowSetting)
 	if !known || window.Max <= 0 {
 		return DefaultWindow
 	}
 	var count, rate float64
 	for c := range NumRates {
-		// Hystrix's requestCount leaves short circuits out, and readers divide it by the window.
-		if c != ShortCircuited {
+		// Hystrix's requestCount leaves these two out, and readers divide it by the window.
+		if c != ShortCircuited && c != BadRequest {
 			count += float64(s.Counts[c])
 			rate += s.Rates.PerSecond(c)
 		}

@@ -2,76 +2,49 @@ package metrics
 
 import "math"
 
-// Setting names a piece of configuration that instances report. A flag is 0 or 1.
+// Setting numbers a piece of configuration that instances report. The table of settings gives
+// the numbers their meaning. A flag is 0 or 1.
 type Setting uint8
 
-// The settings that travel in snapshots.
 const (
-	WindowMillis  Setting = iota
-	TimeoutMillis         // 0 is none
-	VolumeThreshold
-	ErrorThreshold
-	SleepWindowMillis
-	CircuitEnabled
-	ForceOpen
-	ForceClosed
-	Inline
-	InterruptOnTimeout
-	MaxConcurrent
-	MaxConcurrentFallbacks
-	CacheEnabled
-	LogEnabled
-	CallsPerMinute // the rate limit; 0 is none
-	QueueSize
-	QueueThreshold
-	MaxBatchSize
-	BatchDelayMillis
-	NumSettings
+	// WindowSetting is the rolling window in milliseconds, the one setting that figures depend on.
+	WindowSetting Setting = 1
+	// MaxSettings bounds the numbers of the settings that a series can carry.
+	MaxSettings Setting = 25
 )
-
-var settingNames = [NumSettings]string{
-	WindowMillis: "windowMs", TimeoutMillis: "timeoutMs", VolumeThreshold: "volumeThreshold",
-	ErrorThreshold: "errorThreshold", SleepWindowMillis: "sleepWindowMs", CircuitEnabled: "circuitEnabled",
-	ForceOpen: "forceOpen", ForceClosed: "forceClosed", Inline: "inline", InterruptOnTimeout: "interruptOnTimeout",
-	MaxConcurrent: "maxConcurrent", MaxConcurrentFallbacks: "maxConcurrentFallbacks", CacheEnabled: "cacheEnabled",
-	LogEnabled: "logEnabled", QueueThreshold: "queueThreshold", MaxBatchSize: "maxBatchSize",
-	BatchDelayMillis: "batchDelayMs", CallsPerMinute: "callsPerMinute", QueueSize: "queueSize",
-}
-
-// String returns the setting's name in the native encoding.
-func (s Setting) String() string { return settingNames[s] }
 
 // Range is the lowest and highest value of a setting among some hosts.
 type Range struct{ Min, Max int32 }
 
 // Settings holds a range for each setting that some host reported. The zero value knows none.
 type Settings struct {
-	known  uint32
-	ranges [NumSettings]Range
+	// Each end is held plus one, so that zero is unknown.
+	ranges [MaxSettings]struct{ min, max uint32 }
 }
 
 // Include widens a setting's range to take in a value. Like Java's, values stop at 2^31-1.
 func (s *Settings) Include(setting Setting, value int64) {
-	v := int32(max(0, min(value, math.MaxInt32)))
-	r := &s.ranges[setting]
-	if bit := uint32(1) << setting; s.known&bit == 0 {
-		s.known |= bit
-		*r = Range{v, v}
-		return
+	v, r := uint32(max(0, min(value, math.MaxInt32)))+1, &s.ranges[setting]
+	if r.min == 0 || v < r.min {
+		r.min = v
 	}
-	*r = Range{min(r.Min, v), max(r.Max, v)}
+	r.max = max(r.max, v)
 }
 
 // Get returns a setting's range, and whether any host reported it.
 func (s *Settings) Get(setting Setting) (r Range, known bool) {
-	return s.ranges[setting], s.known&(1<<setting) != 0
+	held := s.ranges[setting]
+	if held.min == 0 {
+		return Range{}, false
+	}
+	return Range{int32(held.min - 1), int32(held.max - 1)}, true
 }
 
 func (s *Settings) add(other *Settings) {
 	if *s == *other {
 		return
 	}
-	for setting := range NumSettings {
+	for setting := range MaxSettings {
 		if r, known := other.Get(setting); known {
 			s.Include(setting, int64(r.Min))
 			s.Include(setting, int64(r.Max))

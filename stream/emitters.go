@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -73,13 +74,17 @@ func (m *emitter) normalize(e *event, kind metrics.Kind) error {
 		n[metrics.FallbackSuccess] = n[metrics.FallbackEmit]
 		n[metrics.BadRequest], n[metrics.Emit], n[metrics.FallbackEmit] = 0, 0, 0
 	}
+	// hystrixjs repeats its failures as bad requests, and has no real ones.
+	if e.unknownStrategy && n[metrics.BadRequest] == n[metrics.Failure] {
+		n[metrics.BadRequest] = 0
+	}
 	// Old versions have only the thread timeout. hystrix-go and Envoy send 0 for what they do not know.
-	if timeout := &n[setting(metrics.TimeoutMillis)]; *timeout < 0 && n[threadTimeout] > 0 {
+	if timeout := &n[settingSlot(setting.Timeout)]; *timeout < 0 && n[threadTimeout] > 0 {
 		*timeout = n[threadTimeout]
 	}
-	for _, s := range [...]metrics.Setting{metrics.MaxConcurrent, metrics.MaxConcurrentFallbacks} {
-		if n[setting(s)] == 0 {
-			n[setting(s)] = metrics.Unknown
+	for _, s := range [...]metrics.Setting{setting.MaxConcurrent, setting.MaxConcurrentFallbacks} {
+		if n[settingSlot(s)] == 0 {
+			n[settingSlot(s)] = metrics.Unknown
 		}
 	}
 	return nil
@@ -121,8 +126,8 @@ func (e *event) fill(series *metrics.Series) {
 		counts[c] = whole(e.numbers[c])
 	}
 	series.Settings = metrics.Settings{}
-	for s := range metrics.NumSettings {
-		if value := e.numbers[setting(s)]; value >= 0 {
+	for s := range metrics.MaxSettings {
+		if value := e.numbers[settingSlot(s)]; value >= 0 {
 			series.Settings.Include(s, whole(value))
 		}
 	}
@@ -131,7 +136,8 @@ func (e *event) fill(series *metrics.Series) {
 			series.Settings.Include(metrics.Setting(v.slot-firstSetting), whole(v.value))
 		}
 	}
-	setRates(series)
+	series.Rates = metrics.Rates{}
+	addMissingRates(series)
 
 	measured := counts[metrics.Success] + counts[metrics.Failure] + counts[metrics.Timeout] + counts[metrics.BadRequest]
 	if series.Kind == metrics.Collapser {
@@ -150,15 +156,14 @@ func (e *event) histogram(first slot, measured int64, kind metrics.Kind) metrics
 	return outline.Histogram(measured, unitsPerWireUnit(kind))
 }
 
-// setRates gives a series the rates of its counts over its own window.
-func setRates(series *metrics.Series) {
+// addMissingRates gives each count that has no rate the one that it makes over the series's window.
+func addMissingRates(series *metrics.Series) {
 	window := metrics.DefaultWindow
-	if r, _ := series.Settings.Get(metrics.WindowMillis); r.Min > 0 {
+	if r, _ := series.Settings.Get(setting.Window); r.Min > 0 {
 		window = (time.Duration(r.Min) + time.Duration(r.Max)) * time.Millisecond / 2
 	}
 	for c := range metrics.NumRates {
-		series.Rates[c] = 0
-		if n := series.Counts[c]; n > 0 {
+		if n := series.Counts[c]; n > 0 && series.Rates[c] == 0 {
 			series.Rates.Set(c, float64(n), window)
 		}
 	}

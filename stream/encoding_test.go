@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/internal/testkit"
 	m "github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
@@ -55,17 +56,20 @@ func everyKind() *m.Snapshot {
 		for c := m.PoolRejected; c < m.NumCounts; c++ {
 			s.Counts[c] = int64(c)
 		}
-		s.Counts[m.Hosts], s.Counts[m.OpenHosts], s.Counts[m.HalfOpenHosts] = 1, m.Flag(i == 0), 0
-		s.Settings.Include(m.WindowMillis, 10000)
+		s.Counts[m.Hosts], s.Counts[m.OpenHosts], s.Counts[m.HalfOpenHosts], s.Counts[m.WouldOpenHosts] = 1, m.Flag(i == 0), 0, 0
+		for c := range m.NumRates {
+			s.Rates.Set(c, float64(s.Counts[c]), m.DefaultWindow)
+		}
+		s.Settings.Include(setting.Window, 10000)
 	}
 	s := &snapshot.Series[0]
 	s.Group, s.Pool, s.OpenSince = "Accounts", "Users", time.Now().Add(-3*time.Second)
 	s.Total = testkit.Command("", 15*ms, m.Counts{m.Success: 89}).Histogram
-	for setting, value := range map[m.Setting]int64{
-		m.TimeoutMillis: 300, m.VolumeThreshold: 20, m.ErrorThreshold: 50, m.SleepWindowMillis: 5000, m.CircuitEnabled: 1,
-		m.InterruptOnTimeout: 1, m.MaxConcurrent: 64, m.MaxConcurrentFallbacks: 32, m.LogEnabled: 1,
+	for id, value := range map[m.Setting]int64{
+		setting.Timeout: 300, setting.VolumeThreshold: 20, setting.ErrorThreshold: 50, setting.SleepWindow: 5000, setting.CircuitEnabled: 1,
+		setting.InterruptOnTimeout: 1, setting.MaxConcurrent: 64, setting.MaxConcurrentFallbacks: 32, setting.RequestLogEnabled: 1,
 	} {
-		s.Settings.Include(setting, value)
+		s.Settings.Include(id, value)
 	}
 	snapshot.Source = "7f3a"
 	snapshot.Transitions = []m.Transition{{Instance: "host", Seq: 1, Command: s.Name, Open: true, At: s.OpenSince}}

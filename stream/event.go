@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-faster/jx"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -22,6 +23,8 @@ type event struct {
 	votes []vote
 	// quotedWindow is how Turbine 2 shows that it has not summed the settings.
 	quotedWindow bool
+	// unknownStrategy is how hystrixjs shows itself: its isolation strategy is "unknown".
+	unknownStrategy bool
 }
 
 type vote struct {
@@ -37,7 +40,7 @@ var unknownNumbers = func() (numbers [numNumbers]float64) {
 }()
 
 func (e *event) reset() {
-	e.numbers, e.votes, e.quotedWindow = unknownNumbers, e.votes[:0], false
+	e.numbers, e.votes, e.quotedWindow, e.unknownStrategy = unknownNumbers, e.votes[:0], false, false
 	clear(e.texts[:])
 }
 
@@ -76,7 +79,7 @@ func (e *event) set(s slot, raw []byte) error {
 		e.texts[s-numNumbers] = word
 		return nil
 	}
-	if quoted && s == setting(metrics.WindowMillis) {
+	if quoted && s == settingSlot(setting.Window) {
 		e.quotedWindow = true
 	}
 	value, ok := parseWord(word)
@@ -88,6 +91,8 @@ func (e *event) set(s slot, raw []byte) error {
 		return errNotACount
 	case bytes.HasPrefix(word, []byte("{")):
 		e.addVotes(s, word)
+	case s == settingSlot(setting.Inline):
+		e.unknownStrategy = string(word) == "unknown"
 	}
 	return nil
 }

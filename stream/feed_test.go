@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/internal/testkit"
 	m "github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
@@ -79,7 +80,7 @@ func TestEachEmittersHabitsAreUndone(t *testing.T) {
 			assert.Equal(t, want.hosts, snapshot.Hosts)
 			assert.Zero(t, command.Counts[m.BadRequest])
 			assert.False(t, command.Histogram.Exact())
-			if timeout, _ := command.Settings.Get(m.TimeoutMillis); strings.HasPrefix(file, "turbine") {
+			if timeout, _ := command.Settings.Get(setting.Timeout); strings.HasPrefix(file, "turbine") {
 				assert.Equal(t, m.Range{Min: 750, Max: 750}, timeout)
 			}
 		})

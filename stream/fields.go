@@ -1,6 +1,9 @@
 package stream
 
-import "github.com/fusebox/fusebox/metrics"
+import (
+	"github.com/fusebox/fusebox/internal/setting"
+	"github.com/fusebox/fusebox/metrics"
+)
 
 // slot is the place of a value in an event. The counts come first, under their own numbers.
 type slot uint8
@@ -9,7 +12,7 @@ const (
 	firstSetting = slot(metrics.NumCounts)
 	// An outline takes one slot for its mean, then one for each percentile.
 	outlineSlots = 1 + slot(metrics.NumPercentiles)
-	mainOutline  = firstSetting + slot(metrics.NumSettings)
+	mainOutline  = firstSetting + slot(metrics.MaxSettings)
 	totalOutline = mainOutline + outlineSlots
 )
 
@@ -32,8 +35,8 @@ const (
 	ignored
 )
 
-func count(c metrics.Count) slot     { return slot(c) }
-func setting(s metrics.Setting) slot { return firstSetting + slot(s) }
+func count(c metrics.Count) slot         { return slot(c) }
+func settingSlot(s metrics.Setting) slot { return firstSetting + slot(s) }
 
 // form is how a field is written.
 type form uint8
@@ -65,8 +68,8 @@ var (
 	timeField      = field{"currentTime", currentTime, integerForm}
 	hostsField     = field{"reportingHosts", count(metrics.Hosts), integerForm}
 	cacheHitsField = field{"rollingCountResponsesFromCache", count(metrics.CacheHit), integerForm}
-	cacheField     = field{"propertyValue_requestCacheEnabled", setting(metrics.CacheEnabled), flagForm}
-	windowField    = field{"propertyValue_metricsRollingStatisticalWindowInMilliseconds", setting(metrics.WindowMillis), integerForm}
+	cacheField     = field{"propertyValue_requestCacheEnabled", settingSlot(setting.RequestCacheEnabled), flagForm}
+	windowField    = field{"propertyValue_metricsRollingStatisticalWindowInMilliseconds", settingSlot(setting.Window), integerForm}
 )
 
 var eventFields = [metrics.NumKinds][]field{
@@ -100,21 +103,21 @@ var eventFields = [metrics.NumKinds][]field{
 		{"latencyExecute", mainOutline + 1, percentilesForm},
 		{"latencyTotal_mean", totalOutline, integerForm},
 		{"latencyTotal", totalOutline + 1, percentilesForm},
-		{"propertyValue_circuitBreakerRequestVolumeThreshold", setting(metrics.VolumeThreshold), integerForm},
-		{"propertyValue_circuitBreakerSleepWindowInMilliseconds", setting(metrics.SleepWindowMillis), integerForm},
-		{"propertyValue_circuitBreakerErrorThresholdPercentage", setting(metrics.ErrorThreshold), integerForm},
-		{"propertyValue_circuitBreakerForceOpen", setting(metrics.ForceOpen), flagForm},
-		{"propertyValue_circuitBreakerForceClosed", setting(metrics.ForceClosed), flagForm},
-		{"propertyValue_circuitBreakerEnabled", setting(metrics.CircuitEnabled), flagForm},
-		{"propertyValue_executionIsolationStrategy", setting(metrics.Inline), strategyForm},
+		{"propertyValue_circuitBreakerRequestVolumeThreshold", settingSlot(setting.VolumeThreshold), integerForm},
+		{"propertyValue_circuitBreakerSleepWindowInMilliseconds", settingSlot(setting.SleepWindow), integerForm},
+		{"propertyValue_circuitBreakerErrorThresholdPercentage", settingSlot(setting.ErrorThreshold), integerForm},
+		{"propertyValue_circuitBreakerForceOpen", settingSlot(setting.ForceOpen), flagForm},
+		{"propertyValue_circuitBreakerForceClosed", settingSlot(setting.ForceClosed), flagForm},
+		{"propertyValue_circuitBreakerEnabled", settingSlot(setting.CircuitEnabled), flagForm},
+		{"propertyValue_executionIsolationStrategy", settingSlot(setting.Inline), strategyForm},
 		{"propertyValue_executionIsolationThreadTimeoutInMilliseconds", threadTimeout, integerForm},
-		{"propertyValue_executionTimeoutInMilliseconds", setting(metrics.TimeoutMillis), integerForm},
-		{"propertyValue_executionIsolationThreadInterruptOnTimeout", setting(metrics.InterruptOnTimeout), flagForm},
+		{"propertyValue_executionTimeoutInMilliseconds", settingSlot(setting.Timeout), integerForm},
+		{"propertyValue_executionIsolationThreadInterruptOnTimeout", settingSlot(setting.InterruptOnTimeout), flagForm},
 		{"propertyValue_executionIsolationThreadPoolKeyOverride", ignored, nullForm},
-		{"propertyValue_executionIsolationSemaphoreMaxConcurrentRequests", setting(metrics.MaxConcurrent), integerForm},
-		{"propertyValue_fallbackIsolationSemaphoreMaxConcurrentRequests", setting(metrics.MaxConcurrentFallbacks), integerForm},
+		{"propertyValue_executionIsolationSemaphoreMaxConcurrentRequests", settingSlot(setting.MaxConcurrent), integerForm},
+		{"propertyValue_fallbackIsolationSemaphoreMaxConcurrentRequests", settingSlot(setting.MaxConcurrentFallbacks), integerForm},
 		windowField, cacheField,
-		{"propertyValue_requestLogEnabled", setting(metrics.LogEnabled), flagForm},
+		{"propertyValue_requestLogEnabled", settingSlot(setting.RequestLogEnabled), flagForm},
 		hostsField,
 		{"threadPool", poolText, textForm},
 	},
@@ -131,7 +134,7 @@ var eventFields = [metrics.NumKinds][]field{
 		{"rollingCountThreadsExecuted", count(metrics.Executed), integerForm},
 		{"rollingMaxActiveThreads", count(metrics.PeakActive), integerForm},
 		{"rollingCountCommandRejections", count(metrics.Refused), integerForm},
-		{"propertyValue_queueSizeRejectionThreshold", setting(metrics.QueueThreshold), integerForm},
+		{"propertyValue_queueSizeRejectionThreshold", settingSlot(setting.QueueThreshold), integerForm},
 		windowField, hostsField,
 	},
 	metrics.Collapser: {
@@ -142,8 +145,8 @@ var eventFields = [metrics.NumKinds][]field{
 		{"batchSize_mean", mainOutline, integerForm},
 		{"batchSize", mainOutline + 1, percentilesWithoutMinForm},
 		cacheField,
-		{"propertyValue_maxRequestsInBatch", setting(metrics.MaxBatchSize), integerForm},
-		{"propertyValue_timerDelayInMilliseconds", setting(metrics.BatchDelayMillis), integerForm},
+		{"propertyValue_maxRequestsInBatch", settingSlot(setting.MaxBatchSize), integerForm},
+		{"propertyValue_timerDelayInMilliseconds", settingSlot(setting.BatchDelay), integerForm},
 		hostsField,
 	},
 }

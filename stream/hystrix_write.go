@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-faster/jx"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -40,22 +41,22 @@ func hystrixNumbers(series *metrics.Series, now time.Time) (numbers [numNumbers]
 	copy(numbers[:], counts[:])
 	// Hystrix has no rate limit, and this is its nearest kind of rejection.
 	numbers[metrics.SemaphoreRejected] += counts[metrics.RateLimited]
-	for s := range metrics.NumSettings {
+	for s := range setting.Reported {
 		// The low end makes a flag true only if it is so on every host.
 		r, known := series.Settings.Get(s)
-		numbers[setting(s)] = int64(r.Min)
-		if !known && s == metrics.CircuitEnabled {
-			numbers[setting(s)] = 1
+		numbers[settingSlot(s)] = int64(r.Min)
+		if !known && s == setting.CircuitEnabled {
+			numbers[settingSlot(s)] = 1
 		}
 	}
-	numbers[setting(metrics.WindowMillis)] = series.Window().Milliseconds()
+	numbers[settingSlot(setting.Window)] = series.Window().Milliseconds()
 	if series.Kind == metrics.Pool {
-		numbers[setting(metrics.WindowMillis)] *= hosts
-		numbers[setting(metrics.QueueThreshold)] *= hosts
+		numbers[settingSlot(setting.Window)] *= hosts
+		numbers[settingSlot(setting.QueueThreshold)] *= hosts
 	}
-	numbers[threadTimeout] = numbers[setting(metrics.TimeoutMillis)]
+	numbers[threadTimeout] = numbers[settingSlot(setting.Timeout)]
 	numbers[currentTime] = now.UnixMilli()
-	numbers[requestCount] = counts.Calls() - counts[metrics.ShortCircuited]
+	numbers[requestCount] = counts.Calls() - counts[metrics.ShortCircuited] - counts[metrics.BadRequest]
 	numbers[errorCount] = counts.Errors() - counts[metrics.ShortCircuited]
 	// Dividing last keeps 29 of 100 from becoming 28%.
 	numbers[errorPercentage] = int64(100 * float64(hosts) * float64(counts.Errors()) / float64(max(1, counts.Calls())))

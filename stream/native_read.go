@@ -12,13 +12,20 @@ import (
 
 	"github.com/go-faster/jx"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
 var (
 	kindsByName    = byName(metrics.NumKinds)
 	countsByName   = byName(metrics.NumCounts)
-	settingsByName = byName(metrics.NumSettings)
+	settingsByName = func() map[string]setting.ID {
+		ids := map[string]setting.ID{}
+		for id, row := range setting.Reported {
+			ids[row.Wire] = id
+		}
+		return ids
+	}()
 )
 
 // maxAgeMillis keeps an age within what a time.Duration holds.

@@ -23,7 +23,7 @@ func (r *nativeReader) readSeries(into *metrics.Snapshot) error {
 	series := &into.Series[len(into.Series)-1]
 	name, group, pool := series.Name, series.Group, series.Pool
 	*series = metrics.Series{}
-	var knownKind, hasRates, hasTotal bool
+	var knownKind, hasTotal bool
 	err := r.d.ObjBytes(func(d *jx.Decoder, key []byte) error {
 		switch string(key) {
 		case "kind":
@@ -41,7 +41,6 @@ func (r *nativeReader) readSeries(into *metrics.Snapshot) error {
 		case "counts":
 			return r.readCounts(series.Counts[:], eventLimit)
 		case "rates":
-			hasRates = true
 			return r.readCounts(series.Rates[:], math.MaxInt64)
 		case "settings":
 			return r.readSettings(&series.Settings)
@@ -71,10 +70,9 @@ func (r *nativeReader) readSeries(into *metrics.Snapshot) error {
 		counts[metrics.Hosts] = max(1, counts[metrics.Hosts])
 		counts[metrics.OpenHosts] = min(counts[metrics.OpenHosts], counts[metrics.Hosts])
 		counts[metrics.HalfOpenHosts] = min(counts[metrics.HalfOpenHosts], counts[metrics.OpenHosts])
+		counts[metrics.WouldOpenHosts] = min(counts[metrics.WouldOpenHosts], counts[metrics.Hosts])
 	}
-	if !hasRates {
-		setRates(series)
-	}
+	addMissingRates(series)
 	if !hasTotal {
 		series.Total = series.Histogram
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/go-faster/jx"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -78,12 +79,12 @@ func writeSeries(e *jx.Encoder, series *metrics.Series, now time.Time) {
 	writeCounts(e, "rates", series.Rates[:])
 	e.FieldStart("settings")
 	e.ObjStart()
-	for s := range metrics.NumSettings {
+	for s, row := range setting.Reported {
 		r, known := series.Settings.Get(s)
 		if !known {
 			continue
 		}
-		e.FieldStart(s.String())
+		e.FieldStart(row.Wire)
 		if r.Min == r.Max {
 			e.Int32(r.Min)
 			continue

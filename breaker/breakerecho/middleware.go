@@ -17,7 +17,7 @@ import (
 //
 // Add it with Use or to a route. Under Pre no route is known yet, and it does nothing.
 func Middleware(reg *breaker.Registry, options ...breaker.Option) echo.MiddlewareFunc {
-	options = breaker.WithDefaults(options, breaker.Inline())
+	options = guard.RouteOptions(options)
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) (err error) {
 			if c.Path() == "" {

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/labstack/echo/v4"
 	"github.com/stretchr/testify/assert"
@@ -37,7 +38,7 @@ func TestOutcomes(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			reg, router := breaker.NewRegistry(), echo.New()
-			router.Use(breakerecho.Middleware(reg))
+			router.Use(breakerecho.Middleware(reg, breaker.Timeout(time.Second)))
 			router.GET("/users/:id", c.handler)
 			response := send(router, http.MethodGet, "/users/1")
 			assert.Equal(t, c.status, response.Code)

@@ -2,7 +2,8 @@
 //
 // Each method is a command, such as "shop.Orders/Get", in the group of its service. The codes
 // that blame the server are failures: Unknown, DeadlineExceeded, ResourceExhausted,
-// Unimplemented, Internal, Unavailable and DataLoss. All others are bad requests.
+// Unimplemented, Internal, Unavailable and DataLoss. Canceled says nothing, and all others are bad
+// requests.
 //
 // An error that the breaker makes has a gRPC status too: Unavailable for an open circuit,
 // ResourceExhausted for a limit, and DeadlineExceeded for the timeout. errors.Is finds the
@@ -12,19 +13,24 @@ package breakergrpc
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/fusebox/fusebox/breaker"
+	"github.com/fusebox/fusebox/internal/setting"
 )
 
-var errPanicked = errors.New("an interceptor panicked")
+// FailureCodes lists the codes that are failures, in place of those in the package's comment.
+func FailureCodes(list ...codes.Code) breaker.Option {
+	names := make([]string, len(list))
+	for i, code := range list {
+		names[i] = code.String()
+	}
+	return breaker.Option(setting.OfList(setting.FailureCodes, names...))
+}
 
 // UnaryClientInterceptor protects unary calls. A call stays on its caller's goroutine, so nothing
 // writes to the reply afterwards, and the timeout reaches the server as the call's deadline.
@@ -35,81 +41,12 @@ func UnaryClientInterceptor(reg *breaker.Registry, options ...breaker.Option) gr
 		if err != nil {
 			return withStatus(err)
 		}
-		defer func() { _ = permit.End(errPanicked) }()
-		if left, limited := permit.TimeLeft(); limited {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, left)
-			defer cancel()
-		}
-		return end(permit, invoke(ctx, method, request, reply, cc, opts...))
+		defer permit.Close()
+		return end(permit, invoke(permit.Context(), method, request, reply, cc, opts...))
 	}
 }
 
-// StreamClientInterceptor protects streams. A stream is one call, counted by its final status
-// and holding its place until then. The timeout covers only opening it.
-func StreamClientInterceptor(reg *breaker.Registry, options ...breaker.Option) grpc.StreamClientInterceptor {
-	methods := commands{registry: reg, options: options}
-	return func(
-		ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption,
-	) (stream grpc.ClientStream, err error) {
-		command := methods.of(method)
-		permit, err := command.Begin(ctx)
-		if err != nil {
-			return nil, withStatus(err)
-		}
-		ctx, cancel := context.WithCancel(ctx)
-		if left, limited := permit.TimeLeft(); limited {
-			defer time.AfterFunc(left, cancel).Stop()
-		}
-		finish := finisher{permit: permit, cancel: cancel}
-		defer func() {
-			if stream == nil {
-				_ = finish.with(errPanicked)
-			}
-		}()
-		// This hears of every ending, also of a stream that its caller cancels and never reads again.
-		opened, err := open(ctx, desc, cc, method, append(slices.Clip(opts), grpc.OnFinish(func(err error) { _ = finish.with(err) }))...)
-		if err != nil {
-			return nil, finish.with(err)
-		}
-		permit.LiftTimeout()
-		if command.State() == breaker.HalfOpen {
-			return probeStream{opened, permit}, nil
-		}
-		return opened, nil
-	}
-}
-
-// finisher ends a stream's call once, and remembers the error for whoever asks second.
-type finisher struct {
-	permit *breaker.Permit
-	cancel context.CancelFunc
-	once   sync.Once
-	err    error
-}
-
-func (f *finisher) with(err error) error {
-	f.once.Do(func() {
-		f.err = end(f.permit, err)
-		f.cancel()
-	})
-	return f.err
-}
-
-// probeStream closes the circuit at its first message, since a stream may never end.
-type probeStream struct {
-	grpc.ClientStream
-	permit *breaker.Permit
-}
-
-func (s probeStream) RecvMsg(message any) error {
-	err := s.ClientStream.RecvMsg(message)
-	if err == nil {
-		_ = s.permit.End(nil)
-	}
-	return err
-}
-
+// commands finds a method's command.
 type commands struct {
 	registry *breaker.Registry
 	options  []breaker.Option
@@ -121,10 +58,13 @@ func (c *commands) of(method string) *breaker.Command {
 	return c.registry.Command(name, breaker.WithDefaults(c.options, breaker.Group(service))...)
 }
 
+// end counts a call by its status, and returns the error for its caller.
 func end(permit *breaker.Permit, err error) error {
 	outcome := err
-	switch status.Code(err) {
-	case codes.OK, codes.Unknown, codes.DeadlineExceeded, codes.ResourceExhausted, codes.Unimplemented, codes.Internal, codes.Unavailable, codes.DataLoss:
+	switch code := status.Code(err); {
+	case err == nil || permit.FailsOnCode(code.String()):
+	case code == codes.Canceled:
+		outcome = breaker.AsIgnored.Mark(err)
 	default:
 		outcome = breaker.BadRequest(err)
 	}
@@ -141,6 +81,7 @@ type statusError struct {
 }
 
 func (e statusError) Unwrap() error              { return e.error }
+func (e statusError) Timeout() bool              { return e.code == codes.DeadlineExceeded }
 func (e statusError) GRPCStatus() *status.Status { return status.New(e.code, e.Error()) }
 
 func withStatus(err error) error {

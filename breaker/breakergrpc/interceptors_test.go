@@ -3,6 +3,7 @@ package breakergrpc_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"strconv"
 	"testing"
@@ -118,18 +119,23 @@ func TestBreakersErrorsHaveAStatus(t *testing.T) {
 	}, breaker.VolumeThreshold(1))
 }
 
-func TestStreamHoldsItsPlaceUntilItIsCancelled(t *testing.T) {
+func TestOpenStreamHoldsNoPlaceAndItsLifeIsNotLatency(t *testing.T) {
 	withClient(t, func(t *testing.T, reg *breaker.Registry, client health.HealthClient) {
 		ctx, cancel := context.WithCancel(t.Context())
-		_, err := client.Watch(ctx, hang)
-		require.NoError(t, err)
+		for range 30 {
+			_, err := client.Watch(ctx, hang)
+			require.NoError(t, err)
+		}
 		time.Sleep(5 * time.Second)
-		assert.Equal(t, codes.ResourceExhausted, status.Code(drain(t, client, hang)))
+		_, err := client.Check(t.Context(), endWith(codes.OK))
+		require.NoError(t, err)
+		require.ErrorIs(t, drain(t, client, endWith(codes.OK)), io.EOF)
 		cancel()
 		synctest.Wait()
-		counts := reg.Snapshot().Find(m.Command, watch).Counts
-		assert.EqualValues(t, 1, counts[m.Cancelled])
-		assert.Zero(t, counts[m.Active])
+		series := reg.Snapshot().Find(m.Command, watch)
+		assert.Equal(t, []int64{30, 1, 0, 0}, []int64{series.Counts[m.Cancelled], series.Counts[m.Success], series.Counts.Errors(), series.Counts[m.Active]})
+		latency, _ := series.Histogram.Percentiles()
+		assert.Zero(t, latency[m.P100])
 	}, breaker.MaxConcurrent(1))
 }
 

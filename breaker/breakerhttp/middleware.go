@@ -12,17 +12,20 @@ import (
 // "GET /users/{id}", in a request scope. Put it directly around an [http.ServeMux] or around one
 // of its handlers; anywhere else there is no pattern, and every request shares the command "http".
 //
-// A refused request gets 503, or 429 if it was over the rate limit, with Retry-After. A 5xx
-// status or a panic is a failure. The handler runs on the request's own goroutine: if it has not
-// started its response by the timeout, its context is cancelled, and if it then returns without
-// one the client gets 504.
+// A route is measured and its concurrency limited. It has a circuit or a timeout only if these
+// options, or its own entry in a settings file, ask for one: see [breaker.Inbound]. A 5xx status
+// or a panic is a failure. A refused request gets 503, or 429 if it was over the rate limit, with
+// Retry-After.
+//
+// The handler runs on the request's own goroutine. A timeout is the deadline of its context until
+// it starts its response; if it returns after that deadline without one, the client gets 504.
 func Middleware(reg *breaker.Registry, options ...breaker.Option) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
-		name := func(r *http.Request) string { return cmp.Or(r.Pattern, "http") }
-		if mux, ok := next.(*http.ServeMux); ok {
-			name = func(r *http.Request) string { return patternIn(mux, r) }
+		mux, aroundMux := next.(*http.ServeMux)
+		if aroundMux {
+			return protect(reg, func(r *http.Request) string { return patternIn(mux, r) }, options, next, true)
 		}
-		return NamedMiddleware(reg, name, options...)(next)
+		return protect(reg, func(r *http.Request) string { return cmp.Or(r.Pattern, "http") }, options, next, false)
 	}
 }
 
@@ -38,24 +41,34 @@ func patternIn(mux *http.ServeMux, r *http.Request) string {
 // NamedMiddleware is [Middleware] for other routers. A request for which name returns ""
 // goes through unprotected.
 func NamedMiddleware(reg *breaker.Registry, name func(*http.Request) string, options ...breaker.Option) func(http.Handler) http.Handler {
-	options = breaker.WithDefaults(options, breaker.Inline())
-	return func(next http.Handler) http.Handler {
-		serve := func(w http.ResponseWriter, r *http.Request) int {
-			next.ServeHTTP(w, r)
-			return http.StatusOK
-		}
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			route := name(r)
-			if route == "" {
-				next.ServeHTTP(w, r)
-				return
-			}
-			command := reg.Command(route, options...)
-			if status, err := guard.Serve(command, w, r, serve); command.Err() != nil {
-				http.Error(w, err.Error(), status)
-			} else if err != nil {
-				http.Error(w, http.StatusText(status), status)
-			}
-		})
+	return func(next http.Handler) http.Handler { return protect(reg, name, options, next, false) }
+}
+
+func protect(reg *breaker.Registry, name func(*http.Request) string, options []breaker.Option, next http.Handler, nameIsPattern bool) http.Handler {
+	options = guard.RouteOptions(options)
+	serve := func(w http.ResponseWriter, r *http.Request) int {
+		next.ServeHTTP(w, r)
+		return http.StatusOK
 	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		route := name(r)
+		if route == "" {
+			next.ServeHTTP(w, r)
+			return
+		}
+		command := reg.Command(route, options...)
+		status, err := guard.Serve(command, w, r, serve)
+		if err == nil {
+			return
+		}
+		// A refused request never reached the mux, and outer middleware still wants to know its route.
+		if nameIsPattern {
+			r.Pattern = route
+		}
+		if command.Err() != nil {
+			http.Error(w, err.Error(), status)
+		} else {
+			http.Error(w, http.StatusText(status), status)
+		}
+	})
 }

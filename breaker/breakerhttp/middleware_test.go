@@ -64,7 +64,7 @@ func TestRefusalSaysWhenToRetry(t *testing.T) {
 			w.WriteHeader(http.StatusInternalServerError)
 		}
 		for want, option := range map[string]breaker.Option{"503 5": breaker.VolumeThreshold(1), "429 10": breaker.RateLimit(0.1)} {
-			handler := guarded(breaker.NewRegistry(option), slowFailure)
+			handler := breakerhttp.Middleware(breaker.NewRegistry(), option)(http.HandlerFunc(slowFailure))
 			send(handler, http.MethodGet, "/")
 			refused := send(handler, http.MethodGet, "/")
 			assert.Equal(t, want, fmt.Sprint(refused.Code, " ", refused.Header().Get("Retry-After")))
@@ -91,7 +91,7 @@ func TestTimeoutIsForStartingTheResponse(t *testing.T) {
 		outcome m.Count
 	}{
 		"gives up": {func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, 504, "Gateway Timeout\n", m.Timeout},
-		"is late":  {write, 200, context.Canceled.Error(), m.Timeout},
+		"is late":  {write, 200, context.DeadlineExceeded.Error(), m.Timeout},
 		"download": {func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, "a"); write(w, r) }, 200, "a<nil>", m.Success},
 		"stream":   {func(w http.ResponseWriter, r *http.Request) { w.(http.Flusher).Flush(); write(w, r) }, 200, "<nil>", m.Success},
 	} {
@@ -99,7 +99,7 @@ func TestTimeoutIsForStartingTheResponse(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				// Even when told to isolate it, the handler has returned by the time the middleware does.
 				reg := breaker.NewRegistry()
-				response := send(breakerhttp.Middleware(reg, breaker.Isolated())(c.handler), http.MethodGet, "/")
+				response := send(breakerhttp.Middleware(reg, breaker.Isolated(), breaker.Timeout(time.Second))(c.handler), http.MethodGet, "/")
 				assert.Equal(t, c.status, response.Code)
 				assert.Equal(t, c.body, response.Body.String())
 				assert.EqualValues(t, 1, countsOf(reg, "http")[c.outcome])

@@ -4,26 +4,34 @@ package breakerhttp
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"strings"
-	"sync"
 
 	"github.com/fusebox/fusebox/breaker"
 	"github.com/fusebox/fusebox/breaker/internal/guard"
+	"github.com/fusebox/fusebox/internal/setting"
 )
 
 // Transport is an [http.RoundTripper] that runs each request as a command.
 //
-// A transport error or a 5xx status is a failure, and a 4xx status is a bad request; the
-// caller gets the response all the same. The timeout runs until the response's headers, and
-// leaves the body to the request's own context.
+// A transport error, a 5xx or 429 status, and a body that is cut off or stalls are failures. Any
+// other 4xx status is a bad request. The caller gets the response all the same.
+//
+// The timeout runs until the response's headers, and starts again whenever an upload makes
+// progress. Each read of the body may then wait for [breaker.BodyTimeout], unless the response is
+// an event stream or a connection that has switched protocols.
 type Transport struct {
 	// Name returns a request's command. The default is its host and port. Names should come
 	// from a small set, so leave out ids.
 	Name func(*http.Request) string
-	// Fallback, if set, answers when a request fails or is refused. After a 5xx status, the
+	// Classify, if set, says how a response counts, in place of [FailureStatuses]. It must leave
+	// the body unread.
+	Classify func(*http.Response) breaker.Class
+	// Fallback, if set, answers when a request fails or is refused. After a failing status, the
 	// cause is a [*StatusError], and if Fallback returns an error the caller gets that response.
+	//
+	// Its request is not shared with the round trip that failed. If that had the body, the
+	// request has a new one from GetBody, or else one whose Read returns [ErrBodySent].
 	Fallback func(request *http.Request, cause error) (*http.Response, error)
 
 	registry *breaker.Registry
@@ -33,6 +41,12 @@ type Transport struct {
 
 // StatusError is a response's status as the reason why a call failed.
 type StatusError = guard.StatusError
+
+// FailureStatuses lists the HTTP statuses that are failures, such as "429, 500-599" or "5xx". Any
+// other from 400 on is a bad request. The default is 429 and 5xx for a [Transport], and 5xx for a route.
+func FailureStatuses(list string) breaker.Option {
+	return breaker.Option(setting.OfList(setting.FailureStatuses, list))
+}
 
 // NewTransport returns a transport whose commands have the given options. A nil base is
 // [http.DefaultTransport].
@@ -46,18 +60,19 @@ func NewTransport(reg *breaker.Registry, base http.RoundTripper, options ...brea
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	x := &exchange{transport: t, request: request, context: guard.StreamContext{Caller: request.Context()}}
+	x.outgoing = *request.WithContext(&x.context)
 	var fallback func(context.Context, error) (*http.Response, error)
 	if t.Fallback != nil {
-		fallback = func(_ context.Context, cause error) (*http.Response, error) { return t.Fallback(request, cause) }
+		x.outgoing = *request.Clone(&x.context)
+		fallback = x.fallBack
 	}
-	x := &exchange{base: t.base, request: request}
-	response, err := breaker.DoWithFallback(request.Context(), t.registry.Command(t.Name(request), t.options...), x.run, fallback)
-	_, byStatus := errors.AsType[*StatusError](err)
-	switch {
-	case byStatus && !errors.Is(err, breaker.ErrTimeout) && request.Context().Err() == nil && x.arrived() != nil:
-		response, err = x.arrived(), nil
-	case err != nil:
+	response, err := breaker.DoWithPermit(request.Context(), t.registry.Command(t.Name(request), t.options...), x.run, fallback)
+	if err != nil {
 		response = nil
+		if status, _ := errors.AsType[*StatusError](err); status == &x.status && !x.body.isClosed() && request.Context().Err() == nil {
+			response, err = x.response.Load(), nil
+		}
 	}
 	x.leave(response)
 	return response, err
@@ -65,83 +80,3 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 
 // CloseIdleConnections lets [http.Client.CloseIdleConnections] reach the base transport.
 func (t *Transport) CloseIdleConnections() { (&http.Client{Transport: t.base}).CloseIdleConnections() }
-
-// exchange is one request. Its run may outlive its caller, so they settle here who closes what.
-type exchange struct {
-	base    http.RoundTripper
-	request *http.Request
-	body    cancellingBody
-
-	mu                  sync.Mutex
-	started, callerLeft bool
-	response            *http.Response
-}
-
-func (x *exchange) run(call context.Context) (*http.Response, error) {
-	x.mu.Lock()
-	x.started = !x.callerLeft
-	x.mu.Unlock()
-	if !x.started {
-		return nil, context.Canceled
-	}
-	// The call's context ends when this function returns, and would take the body with it.
-	ctx, cancel := breaker.Outlast(call)
-	response, err := x.base.RoundTrip(x.request.WithContext(ctx))
-	if err != nil {
-		cancel(nil)
-		return nil, err
-	}
-	x.body = cancellingBody{response.Body, cancel}
-	response.Request, response.Body = x.request, x.body.wrap()
-
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if x.response = response; x.callerLeft {
-		_ = response.Body.Close()
-	}
-	return response, guard.StatusOutcome(response.StatusCode)
-}
-
-func (x *exchange) arrived() *http.Response {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	return x.response
-}
-
-// leave closes whatever the caller is not taking along.
-func (x *exchange) leave(taken *http.Response) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.callerLeft = true
-	if x.response != nil && x.response != taken {
-		_ = x.response.Body.Close()
-	}
-	if !x.started && x.request.Body != nil {
-		_ = x.request.Body.Close()
-	}
-}
-
-type cancellingBody struct {
-	io.ReadCloser
-	cancel context.CancelCauseFunc
-}
-
-func (b *cancellingBody) wrap() io.ReadCloser {
-	if b.ReadCloser == nil || b.ReadCloser == http.NoBody {
-		b.cancel(nil)
-		return http.NoBody
-	}
-	// After a switch of protocols, such as to WebSocket, the body is the connection.
-	if connection, ok := b.ReadCloser.(io.Writer); ok {
-		return struct {
-			io.ReadCloser
-			io.Writer
-		}{b, connection}
-	}
-	return b
-}
-
-func (b *cancellingBody) Close() error {
-	defer b.cancel(nil)
-	return b.ReadCloser.Close()
-}

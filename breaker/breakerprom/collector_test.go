@@ -43,7 +43,7 @@ func TestCountersOutliveTheWindowAndUnknownsAreAbsent(t *testing.T) {
 			`fusebox_command_latency_seconds{command="Get",percentile="99"} 0.02`,
 			`fusebox_command_fallbacks_total{command="Get",outcome="missing"} 1`,
 			`fusebox_pool_max_calls{pool="Get"} 1024`,
-			`fusebox_command_open_hosts{command="odd\"\n�"} 0`,
+			`fusebox_command_open_hosts{command="odd\"\n\\xff"} 0`,
 		})
 		problems, err := testutil.GatherAndLint(gatherer)
 		require.NoError(t, err)

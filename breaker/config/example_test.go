@@ -23,9 +23,9 @@ func ExampleWatch() {
 	}
 	// Output:
 	// [] <nil>
+	// Pool = "users" (file)
 	// Timeout = 300ms (file)
 	// VolumeThreshold = 10 (file default)
-	// Pool = "users" (file)
 	// CoreSize = 5 (file)
 	// QueueSize = 5 (file)
 	// QueueThreshold = 3 (file)

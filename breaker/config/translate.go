@@ -8,6 +8,7 @@ import (
 
 	"github.com/fusebox/fusebox/breaker"
 	"github.com/fusebox/fusebox/internal/propfile"
+	"github.com/fusebox/fusebox/internal/setting"
 )
 
 // maxReports bounds the warnings, and the errors, from one file.
@@ -26,7 +27,7 @@ type translation struct {
 
 func translate(path string, file *propfile.File) (breaker.Properties, []string, error) {
 	t := translation{file: file, result: breaker.Properties{Source: path}, set: map[key]bool{}}
-	for _, entry := range slices.Backward(file.Entries) {
+	for _, entry := range slices.Backward(file.JoinedEntries()) {
 		if first, rest, _ := strings.Cut(entry.Key, "."); strings.EqualFold(first, "hystrix") && len(t.errs) < maxReports {
 			t.take(entry, rest)
 		}
@@ -51,7 +52,7 @@ func (t *translation) take(entry propfile.Entry, rest string) {
 		t.fail(entry, errors.New("the name is not valid UTF-8; save the file as UTF-8"))
 	case k.property.inert != "":
 		t.warn(entry, func() string { return "has no effect: " + k.property.inert })
-	case k.property.suffix == poolKeyOverride && k.name == defaultName:
+	case k.property.id == setting.Pool && k.name == defaultName:
 		t.warn(entry, func() string { return "has no effect: as in Hystrix, it applies only under a command's own name" })
 	default:
 		t.set[k] = true
@@ -68,7 +69,8 @@ func (t *translation) parse(p *property, written string) (breaker.Option, error)
 	if err != nil {
 		return breaker.Option{}, err
 	}
-	option, expected := p.parse(value)
+	parsed, expected := setting.Parse(p.id, value)
+	option := breaker.Option(parsed)
 	switch {
 	case expected == nil && option.Err() != nil:
 		return option, fmt.Errorf("%q is out of range: %w", value, option.Err())

@@ -58,8 +58,8 @@ func (s *shop) checkout(w http.ResponseWriter, r *http.Request) {
 	reply(w, map[string]string{"receipt": receipt})
 }
 
-// fetch returns a function for a command to run. It reads the whole body, because its
-// context ends when it returns.
+// fetch returns a function for a command to run. It reads the whole body, so that the
+// timeout covers that too.
 func (s *shop) fetch(method, path string) func(context.Context) (string, error) {
 	return func(ctx context.Context) (string, error) {
 		request, err := http.NewRequestWithContext(ctx, method, s.backendURL+path, nil)
@@ -76,7 +76,7 @@ func (s *shop) fetch(method, path string) func(context.Context) (string, error) 
 		case err != nil:
 			return "", err
 		case response.StatusCode == http.StatusNotFound:
-			// Asking for something that does not exist says nothing about the backend's health.
+			// Asking for something that does not exist is no fault of the backend's.
 			return "", breaker.BadRequest(errNotFound)
 		case response.StatusCode != http.StatusOK:
 			return "", fmt.Errorf("%s %s: %s", method, path, response.Status)

@@ -7,6 +7,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/fusebox/fusebox/aggregate"
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -60,9 +61,9 @@ func (s *Server) command(c echo.Context, cluster *aggregate.Cluster) error {
 	}
 	hosts := s.gather(c.Request().Context(), q)
 	reply := CommandDetails{newCommand(series), []Setting{}, distribution(&series.Histogram), hosts.Instances, hosts.Partial || rollup.Partial}
-	for setting := range metrics.NumSettings {
-		if r, known := series.Settings.Get(setting); known {
-			reply.Settings = append(reply.Settings, Setting{setting.String(), r.Min, r.Max})
+	for id, row := range setting.Reported {
+		if r, known := series.Settings.Get(id); known {
+			reply.Settings = append(reply.Settings, Setting{row.Wire, r.Min, r.Max})
 		}
 	}
 	return c.JSON(http.StatusOK, reply)

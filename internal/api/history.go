@@ -32,6 +32,7 @@ type Point struct {
 		Timeout        float64 `json:"timeout"`
 		Rejected       float64 `json:"rejected"`
 		ShortCircuited float64 `json:"shortCircuited"`
+		BadRequest     float64 `json:"badRequest"`
 	} `json:"perSecond"`
 	Latency      Latency `json:"latency"`
 	Hosts        int64   `json:"hosts"`
@@ -48,10 +49,10 @@ func newPoint(stored *history.Point) Point {
 		MissingHosts: stored.MissingHosts, Partial: stored.Partial, WorstHost: stored.Worst, SlowestHost: stored.Slowest,
 	}
 	r, seconds := &p.PerSecond, float64(max(1, stored.Seconds))
-	for i, rate := range []*float64{&r.Success, &r.Failure, &r.Timeout, &r.Rejected, &r.ShortCircuited} {
+	for i, rate := range []*float64{&r.Success, &r.Failure, &r.Timeout, &r.Rejected, &r.ShortCircuited, &r.BadRequest} {
 		calls := float64(stored.Calls[i]) / metrics.RateUnit
 		*rate, p.Calls = calls/seconds, p.Calls+calls
-		if rate != &r.Success {
+		if rate != &r.Success && rate != &r.BadRequest {
 			p.Errors += calls
 		}
 	}

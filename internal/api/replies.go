@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -17,6 +18,7 @@ type Command struct {
 	Hosts          int64      `json:"hosts"`
 	OpenHosts      int64      `json:"openHosts"`
 	HalfOpenHosts  int64      `json:"halfOpenHosts"`
+	WouldOpenHosts int64      `json:"wouldOpenHosts"`
 	OpenSince      *time.Time `json:"openSince"`
 	ForcedOpen     bool       `json:"forcedOpen"`
 	ForcedClosed   bool       `json:"forcedClosed"`
@@ -32,8 +34,8 @@ type Command struct {
 	SlowestHost    string     `json:"slowestHost"`
 }
 
-// Outcomes is how the calls in the window ended. Successes, failures, timeouts, rejections and
-// short circuits add up to the calls.
+// Outcomes is how the calls in the window ended. Successes, bad requests, failures, timeouts,
+// rejections and short circuits add up to the calls.
 type Outcomes struct {
 	Success  int64 `json:"success"`
 	Failure  int64 `json:"failure"`
@@ -67,13 +69,14 @@ func NewCommands(snapshot *metrics.Snapshot) []Command {
 
 func newCommand(s *metrics.Series) Command {
 	counts := &s.Counts
-	forceOpen, _ := s.Settings.Get(metrics.ForceOpen)
-	forceClosed, _ := s.Settings.Get(metrics.ForceClosed)
+	forceOpen, _ := s.Settings.Get(setting.ForceOpen)
+	forceClosed, _ := s.Settings.Get(setting.ForceClosed)
 	worst, slowest := s.Outliers()
 	return Command{
 		Name: s.Name, Group: s.Group, Pool: s.Pool, WorstHost: worst.Instance, SlowestHost: slowest.Instance,
 		Hosts: counts[metrics.Hosts], OpenHosts: counts[metrics.OpenHosts], HalfOpenHosts: counts[metrics.HalfOpenHosts],
-		OpenSince: timeIfKnown(s.OpenSince), ForcedOpen: forceOpen.Max > 0, ForcedClosed: forceClosed.Max > 0,
+		WouldOpenHosts: counts[metrics.WouldOpenHosts],
+		OpenSince:      timeIfKnown(s.OpenSince), ForcedOpen: forceOpen.Max > 0, ForcedClosed: forceClosed.Max > 0,
 		Calls: counts.Calls(), Errors: counts.Errors(), ErrorPercent: counts.ErrorPercent(),
 		CallsPerSecond: s.Rates.CallsPerSecond(), WindowMs: s.Window().Milliseconds(), Active: counts[metrics.Active],
 		Outcomes: Outcomes{

@@ -10,7 +10,8 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// docs/history.md describes this format. Changing it needs a new version and a migration.
+// docs/history.md describes this format. A number can be added at the end of a record; any other
+// change needs a new version and a migration.
 const formatVersion = 1
 
 var (
@@ -65,6 +66,9 @@ type codec struct {
 	reading bool
 }
 
+// reader returns a codec for a stored value. Numbers past its last field read as 0.
+func reader(value []byte) *codec { return &codec{value[:max(0, len(value)-crc32.Size)], true} }
+
 func (c *codec) numbers(fields ...*int64) {
 	for _, field := range fields {
 		if !c.reading {
@@ -99,7 +103,8 @@ func (c *codec) texts(fields ...*string) {
 
 func (p *Point) code(c *codec) {
 	c.numbers(&p.Seconds, &p.OpenSeconds, &p.Hosts, &p.OpenHosts, &p.MissingHosts)
-	for i := range p.Calls {
+	const badRequests = len(p.Calls) - 1
+	for i := range badRequests {
 		c.numbers(&p.Calls[i])
 	}
 	for i := range p.Latency {
@@ -107,6 +112,7 @@ func (p *Point) code(c *codec) {
 	}
 	c.flags(&p.Partial, &p.Estimated)
 	c.texts(&p.Worst, &p.Slowest)
+	c.numbers(&p.Calls[badRequests])
 }
 
 func (t *Transition) code(c *codec) {

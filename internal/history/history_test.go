@@ -223,7 +223,7 @@ func TestFormatOneOpensWhole(t *testing.T) {
 			assert.InDelta(t, 90*9, total(points(t, h, back), 0), 0)
 		}
 		assert.Equal(t, []Point{{
-			Time: start, Seconds: 90, OpenSeconds: 90, Calls: [5]int64{810e6, 72e6, 63e6, 54e6, 45e6}, Hosts: 3, OpenHosts: 1, MissingHosts: 2,
+			Time: start, Seconds: 90, OpenSeconds: 90, Calls: [6]int64{810e6, 72e6, 63e6, 54e6, 45e6}, Hosts: 3, OpenHosts: 1, MissingHosts: 2,
 			Partial: true, Latency: [5]int64{12000, 12000, 12000, 12000, 12000}, Worst: "http://b:1/订单",
 		}}, points(t, h, eachTier[3]))
 		transitions, _, err := h.Transitions(Filter{To: time.Now(), Limit: 10})

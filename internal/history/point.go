@@ -7,8 +7,8 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// outcomes is the counts that a point keeps, in the order in which they are stored.
-var outcomes = [...]metrics.Count{metrics.Success, metrics.Failure, metrics.Timeout, metrics.PoolRejected, metrics.ShortCircuited}
+// outcomes is the counts that a point keeps.
+var outcomes = [...]metrics.Count{metrics.Success, metrics.Failure, metrics.Timeout, metrics.PoolRejected, metrics.ShortCircuited, metrics.BadRequest}
 
 // Point is one command over a stretch of time.
 type Point struct {

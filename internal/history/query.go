@@ -19,7 +19,7 @@ func (h *History) Points(cluster, command string, from, to time.Time) (points []
 	take := func(key, value []byte) {
 		if bytes.HasSuffix(key, wanted[:]) && bytes.Compare(key, first) >= 0 && bytes.Compare(key, last) < 0 {
 			p := Point{Time: timeOf(key)}
-			p.code(&codec{value, true})
+			p.code(reader(value))
 			byTime[p.Time.Unix()] = p
 		}
 	}
@@ -67,7 +67,7 @@ func (h *History) Transitions(f Filter) (found []Transition, more bool, err erro
 	byKey := map[string]Transition{}
 	take := func(key, value []byte) {
 		var t Transition
-		t.code(&codec{value, true})
+		t.code(reader(value))
 		t.At = timeOf(key)
 		if (f.Cluster == "" || t.Cluster == f.Cluster) && (f.Command == "" || t.Command == f.Command) && !t.At.Before(f.From) && !t.At.After(f.To) {
 			byKey[string(key)] = t

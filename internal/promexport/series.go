@@ -33,6 +33,7 @@ func count(kind metrics.Kind, name, help string, c metrics.Count) gauge {
 var gauges = []gauge{
 	count(metrics.Command, "hosts", "Hosts that report the command.", metrics.Hosts),
 	count(metrics.Command, "open_hosts", "Hosts on which the circuit is open or half-open.", metrics.OpenHosts),
+	count(metrics.Command, "would_open_hosts", "Hosts that only observe the circuit, and on which it would be open.", metrics.WouldOpenHosts),
 	count(metrics.Command, "active_calls", "Calls running now.", metrics.Active),
 	{metrics.Command, "window_calls", "Calls in the rolling window, by outcome.", "outcome", func(s *metrics.Series, emit func(float64, ...string)) {
 		for c, outcome := range Outcomes {
@@ -42,7 +43,7 @@ var gauges = []gauge{
 	{metrics.Command, "calls_per_second", "Calls a second over the rolling window.", "", func(s *metrics.Series, emit func(float64, ...string)) {
 		emit(s.Rates.CallsPerSecond())
 	}},
-	{metrics.Command, "error_ratio", "Share of the window's calls that did not succeed; absent without calls.", "", func(s *metrics.Series, emit func(float64, ...string)) {
+	{metrics.Command, "error_ratio", "Share of the window's calls that failed, timed out or were refused; absent without calls.", "", func(s *metrics.Series, emit func(float64, ...string)) {
 		if s.Counts.Calls() > 0 {
 			emit(s.Counts.ErrorPercent() / 100)
 		}

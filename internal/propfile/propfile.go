@@ -67,6 +67,27 @@ func newFile(documents ...[]Entry) *File {
 	return f
 }
 
+// JoinedEntries returns the entries with each list as one, whose items are joined by commas.
+func (f *File) JoinedEntries() []Entry {
+	joined := make([]Entry, 0, len(f.Entries))
+	places := map[string]int{}
+	for _, e := range f.Entries {
+		at := strings.LastIndexByte(e.Key, '[')
+		if at < 0 || !itemIndex.MatchString(e.Key[at+1:]) {
+			joined = append(joined, e)
+			continue
+		}
+		list := e.Key[:at]
+		if place, begun := places[list]; begun && e.Key[at:] != "[0]" {
+			joined[place].Value += "," + e.Value
+			continue
+		}
+		places[list] = len(joined)
+		joined = append(joined, Entry{list, e.Value})
+	}
+	return joined
+}
+
 // itemIndex stops at 999, which keeps the joining of a long list from taking quadratic time.
 var itemIndex = regexp.MustCompile(`^\d{1,3}]$`)
 

@@ -94,6 +94,10 @@ func (f *flattener) walk(key string, node *yaml.Node, depth int) error {
 	case yaml.MappingNode:
 		return f.walkMapping(key, node.Content, depth+1)
 	case yaml.SequenceNode:
+		// As in Spring, an empty list is an empty value, so that it can replace a default.
+		if len(node.Content) == 0 && key != "" {
+			f.entries = append(f.entries, Entry{Key: key})
+		}
 		for i, item := range node.Content {
 			if err := f.walk(fmt.Sprintf("%s[%d]", key, i), item, depth+1); err != nil {
 				return err

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -49,7 +50,7 @@ func (s *Source) Changed() <-chan struct{} { return s.changed.Next() }
 func Command(name string, latency time.Duration, counts metrics.Counts) metrics.Series {
 	s := metrics.Series{Key: metrics.Key{Kind: metrics.Command, Name: name}, Group: name, Counts: counts}
 	s.Counts[metrics.Hosts] = 1
-	s.Settings.Include(metrics.WindowMillis, metrics.DefaultWindow.Milliseconds())
+	s.Settings.Include(setting.Window, metrics.DefaultWindow.Milliseconds())
 	for c := range metrics.NumRates {
 		s.Rates.Set(c, float64(counts[c]), metrics.DefaultWindow)
 	}

@@ -116,6 +116,7 @@ export function showCharts(history) {
   /** @type {[string, keyof Point["perSecond"], string][]} */
   const outcomes = [
     ["Success", "success", "#5b9be0"],
+    ["Bad request", "badRequest", "#8a96a3"],
     ["Short circuit", "shortCircuited", "#8b5cc7"],
     ["Rejected", "rejected", "#2aa198"],
     ["Timeout", "timeout", "#e5a020"],

@@ -15,13 +15,14 @@ export function isFailing({ errorPercent }) {
  * @param {Command} command
  * @returns {{level: Level, text: string}}
  */
-export function circuit({ hosts, openHosts, halfOpenHosts, forcedOpen, forcedClosed }) {
+export function circuit({ hosts, openHosts, halfOpenHosts, wouldOpenHosts, forcedOpen, forcedClosed }) {
+  const where = (/** @type {number} */ some) => (hosts === 1 ? "" : ` on ${format.count(some)} of ${format.count(hosts)} hosts`);
   if (openHosts === 0) {
+    if (wouldOpenHosts > 0) return { level: "warn", text: `would have opened${where(wouldOpenHosts)}` };
     return { level: "good", text: forcedClosed ? "closed (forced)" : "closed" };
   }
   const state = halfOpenHosts === openHosts ? "half-open" : "open";
-  const where = hosts === 1 ? "" : ` on ${format.count(openHosts)} of ${format.count(hosts)} hosts`;
-  return { level: openHosts < hosts ? "warn" : "bad", text: state + where + (forcedOpen ? " (forced)" : "") };
+  return { level: openHosts < hosts ? "warn" : "bad", text: state + where(openHosts) + (forcedOpen ? " (forced)" : "") };
 }
 
 /**
@@ -47,9 +48,9 @@ export function blame({ worstHost, slowestHost }) {
 export function setting({ name, min, max }) {
   const words = name.replace(/Ms$/, "").replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
   const value = (/** @type {number} */ n) => {
-    if (/Enabled$|^force|^inline|^interrupt/.test(name)) return n ? "yes" : "no";
-    if (n === 0 && ["timeoutMs", "callsPerMinute"].includes(name)) return "none";
-    return name.endsWith("Ms") ? format.latency(n) : format.count(n) + (name === "errorThreshold" ? "%" : "");
+    if (/Enabled$|^force|^inline|^interrupt|^observe/.test(name)) return n ? "yes" : "no";
+    if (n === 0 && ["timeoutMs", "callsPerMinute", "maxSleepWindowMs", "slowCallDurationMs"].includes(name)) return "none";
+    return name.endsWith("Ms") ? format.latency(n) : format.count(n) + (["errorThreshold", "slowCallThreshold"].includes(name) ? "%" : "");
   };
   return { label: words[0].toUpperCase() + words.slice(1), value: min === max ? value(min) : `${value(min)} to ${value(max)}`, differs: min !== max };
 }

@@ -12,6 +12,7 @@ const RESORT_EVERY_MS = 5_000;
 /** @param {Command} c */
 function severity(c) {
   if (c.openHosts > 0) return c.openHosts === c.hosts ? 5 : 4;
+  if (c.wouldOpenHosts > 0) return 3;
   if (isFailing(c)) return c.errorPercent >= 50 ? 3 : 2;
   return c.worstHost ? 1 : 0;
 }

@@ -20,6 +20,7 @@
  * @property {number} hosts
  * @property {number} openHosts
  * @property {number} halfOpenHosts
+ * @property {number} wouldOpenHosts
  * @property {string | null} openSince
  * @property {boolean} forcedOpen
  * @property {boolean} forcedClosed
@@ -69,7 +70,7 @@
  * @property {number} calls
  * @property {number} errors
  * @property {number} errorPercent
- * @property {Record<"success" | "failure" | "timeout" | "rejected" | "shortCircuited", number>} perSecond
+ * @property {Record<"success" | "failure" | "timeout" | "rejected" | "shortCircuited" | "badRequest", number>} perSecond
  * @property {Latency} latency
  * @property {number} missingHosts
  * @property {boolean} partial

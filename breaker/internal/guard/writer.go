@@ -2,10 +2,10 @@ package guard
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"net"
 	"net/http"
-	"time"
 
 	"github.com/fusebox/fusebox/breaker"
 )
@@ -16,8 +16,10 @@ import (
 type writer struct {
 	http.ResponseWriter
 	permit *breaker.Permit
-	timer  *time.Timer
-	status int
+	// context ends at the timeout, or when the client leaves.
+	context context.Context
+	body    requestBody
+	status  int
 }
 
 func (w *writer) start(status int) {
@@ -25,15 +27,29 @@ func (w *writer) start(status int) {
 		return
 	}
 	w.status = status
-	w.permit.LiftTimeout()
-	if w.timer != nil {
-		w.timer.Stop()
+	// From here on the pace is the client's, unless it has been kept waiting for too long already.
+	if w.context.Err() == nil {
+		w.body.responding.Store(true)
+		w.permit.LiftTimeout()
+		w.permit.Pause()
 	}
+}
+
+// outcome returns the error that makes the route count a status as it should.
+func (w *writer) outcome(status int) error {
+	class := StatusClass(w.permit, status)
+	switch {
+	case class == breaker.AsSuccess:
+		return nil
+	case class == breaker.AsFailure && w.body.broken.Load():
+		class = breaker.AsIgnored
+	}
+	return (&StatusError{status}).Outcome(class)
 }
 
 func (w *writer) startStreaming() {
 	w.start(http.StatusOK)
-	_ = w.permit.End(StatusOutcome(w.status))
+	_ = w.permit.End(w.outcome(w.status))
 }
 
 func (w *writer) WriteHeader(status int) {

@@ -1,7 +1,6 @@
 package breaker
 
 import (
-	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -14,9 +13,12 @@ type StateChange struct {
 	Command  string
 	From, To State
 	At       time.Time
+	// ObserveOnly marks a change that would have happened, had the command not had that option.
+	ObserveOnly bool
 }
 
-// OnStateChange adds a hook that hears of every change in any command's [Command.State].
+// OnStateChange adds a hook that hears of every change in any command's [Command.State], and of
+// those that [ObserveOnly] keeps from happening.
 //
 // Hooks run on a goroutine that is calling the command, with no lock held, so they may use
 // the registry but should be quick. A command's changes arrive in order, one at a time.
@@ -42,7 +44,7 @@ type journal struct {
 
 func (j *journal) record(change StateChange) {
 	defer j.changed.Raise()
-	if change.From != Closed && change.To != Closed {
+	if change.ObserveOnly || (change.From != Closed && change.To != Closed) {
 		return
 	}
 	j.mu.Lock()
@@ -65,19 +67,24 @@ func (j *journal) currentHooks() []func(StateChange) {
 	return j.hooks
 }
 
-// announce records a change of the state that callers see, if there is one. It needs the
-// command's lock; the hooks run once that is released.
+// announce records a change of state, if there is one. It needs the command's lock; the hooks
+// run once that is released.
 func (c *Command) announce(now time.Duration) {
-	state := c.State()
-	if state == c.shown {
-		return
-	}
+	enforced, observed := c.states()
 	if c.shown == Closed {
 		c.openSince = now
 	}
-	change := StateChange{Command: c.name, From: c.shown, To: state, At: time.Now()}
-	c.shown = state
-	c.unheard = append(c.unheard, change)
+	c.noteChange(&c.observed, observed, true)
+	c.noteChange(&c.shown, enforced, false)
+}
+
+func (c *Command) noteChange(last *State, state State, observeOnly bool) {
+	if state == *last {
+		return
+	}
+	change := StateChange{Command: c.name, From: *last, To: state, At: time.Now(), ObserveOnly: observeOnly}
+	*last = state
+	c.pendingChanges = append(c.pendingChanges, change)
 	c.registry.journal.record(change)
 }
 
@@ -87,26 +94,17 @@ func (c *Command) runHooks() {
 }
 
 func (c *Command) unlockAndRunHooks() {
-	for len(c.unheard) > 0 && !c.hooksRunning {
-		changes := c.unheard
-		c.unheard, c.hooksRunning = nil, true
+	for len(c.pendingChanges) > 0 && !c.hooksRunning {
+		changes := c.pendingChanges
+		c.pendingChanges, c.hooksRunning = nil, true
 		c.mu.Unlock()
 		for _, change := range changes {
 			for _, hook := range c.registry.journal.currentHooks() {
-				c.runHook(hook, change)
+				c.logPanic("breaker: panic in a state change hook", func() { hook(change) })
 			}
 		}
 		c.mu.Lock()
 		c.hooksRunning = false
 	}
 	c.mu.Unlock()
-}
-
-func (c *Command) runHook(hook func(StateChange), change StateChange) {
-	defer func() {
-		if value := recover(); value != nil {
-			(&crash{value, debug.Stack()}).report(c, "breaker: panic in a state change hook")
-		}
-	}()
-	hook(change)
 }

@@ -1,0 +1,135 @@
+package breakergrpc
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/status"
+
+	"github.com/fusebox/fusebox/breaker"
+	"github.com/fusebox/fusebox/breaker/internal/guard"
+)
+
+const (
+	// idleProbeLife is how long a stream with no message must stay open to pass as a probe.
+	idleProbeLife = time.Second
+	// A stream that breaks after longLife says nothing about opening a new one: proxies and
+	// deployments end such streams all the time.
+	longLife = 10 * time.Second
+)
+
+// StreamClientInterceptor protects streams. A stream is one call, counted by its final status.
+// The timeout, the concurrency limit and the latency cover only opening it.
+func StreamClientInterceptor(reg *breaker.Registry, options ...breaker.Option) grpc.StreamClientInterceptor {
+	methods := &commands{registry: reg, options: options}
+	return func(
+		ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption,
+	) (opened grpc.ClientStream, err error) {
+		permit, err := methods.of(method).Begin(ctx)
+		if err != nil {
+			return nil, withStatus(err)
+		}
+		defer func() {
+			if opened == nil {
+				permit.Close()
+			}
+		}()
+		s := &stream{permit: permit, desc: desc, conn: cc, start: time.Now()}
+		s.context = guard.StreamContext{Context: permit.Context(), Caller: ctx}
+		inner, err := open(&s.context, desc, cc, method, append(slices.Clip(opts), grpc.OnFinish(s.onFinish))...)
+		if err != nil {
+			return nil, s.finish(err)
+		}
+		s.ClientStream = inner
+		permit.Release()
+		s.open.Store(true)
+		if permit.IsProbe() {
+			time.AfterFunc(idleProbeLife, permit.Confirm)
+		}
+		return s, nil
+	}
+}
+
+// stream ends its call by what the caller is told. An interceptor further in may retry, so the
+// end of one attempt is not the end of the stream.
+type stream struct {
+	grpc.ClientStream
+	permit  *breaker.Permit
+	context guard.StreamContext
+	desc    *grpc.StreamDesc
+	conn    *grpc.ClientConn
+	start   time.Time
+
+	open, received atomic.Bool
+	once           sync.Once
+	// err is the error for the caller, remembered for whoever finishes second.
+	err error
+}
+
+// onFinish hears of the endings that nobody can retry, which the caller may never read.
+func (s *stream) onFinish(err error) {
+	if s.context.Err() != nil || (status.Code(err) == codes.Canceled && s.conn.GetState() == connectivity.Shutdown) {
+		_ = s.finish(err)
+	}
+}
+
+func (s *stream) SendMsg(message any) error {
+	err := s.ClientStream.SendMsg(message)
+	// After io.EOF the status comes from RecvMsg.
+	if err != nil && !errors.Is(err, io.EOF) {
+		_ = s.finish(err)
+	}
+	return err
+}
+
+func (s *stream) RecvMsg(message any) error {
+	// Only the first message is owed. After it, silence is normal.
+	first := !s.received.Load()
+	if first {
+		s.permit.Resume()
+	}
+	err := s.ClientStream.RecvMsg(message)
+	if err != nil && !errors.Is(err, io.EOF) {
+		_ = s.finish(err)
+		return err
+	}
+	if first {
+		s.permit.Pause()
+		s.received.Store(true)
+	}
+	if err != nil || !s.desc.ServerStreams {
+		_ = s.finish(nil)
+	} else if first && s.permit.IsProbe() {
+		s.permit.Confirm()
+	}
+	return err
+}
+
+func (s *stream) finish(err error) error {
+	s.once.Do(func() {
+		if err != nil && s.open.Load() {
+			s.excuse()
+		}
+		s.err = end(s.permit, err)
+		s.permit.Close()
+	})
+	return s.err
+}
+
+// excuse keeps the usual ends of a subscription from counting against the server.
+func (s *stream) excuse() {
+	switch left := s.context.Caller.Err(); {
+	case errors.Is(left, context.Canceled) && s.desc.ServerStreams:
+		s.permit.Pause()
+	case left == nil && time.Since(s.start) >= longLife:
+		s.permit.Confirm()
+	}
+}

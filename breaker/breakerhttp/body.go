@@ -1,0 +1,230 @@
+package breakerhttp
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/fusebox/fusebox/breaker"
+	"github.com/fusebox/fusebox/breaker/internal/alarm"
+)
+
+// streamTypes starts the media types of bodies that may rightly be silent for long, or end at any time.
+var streamTypes = []string{
+	"text/event-stream", "application/x-ndjson", "application/stream+json", "multipart/x-mixed-replace",
+	"application/grpc", "application/connect+",
+}
+
+// isStream also knows a watch of the Kubernetes API, which comes as plain JSON.
+func isStream(response *http.Response) bool {
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		return true
+	}
+	if response.ContentLength >= 0 {
+		return false
+	}
+	mediaType := strings.ToLower(response.Header.Get("Content-Type"))
+	return slices.ContainsFunc(streamTypes, func(start string) bool { return strings.HasPrefix(mediaType, start) }) ||
+		(response.Request != nil && strings.Contains(response.Request.URL.RawQuery, "watch=true"))
+}
+
+// responseBody ends a call by what becomes of its response's body.
+type responseBody struct {
+	body   io.ReadCloser
+	permit *breaker.Permit
+	// watched is false for a body whose call was counted at its headers.
+	watched bool
+
+	mu sync.Mutex
+	// nextCheck is set while the body is in use.
+	nextCheck *alarm.Alarm
+	// readingSince is zero between reads.
+	readingSince time.Time
+	// readOfLate is whether a read has returned since the last check.
+	readOfLate bool
+	idle       bool
+	finished   bool
+	closed     bool
+	stall      error
+}
+
+// wrap returns the body for the caller.
+func (b *responseBody) wrap(response *http.Response, permit *breaker.Permit) io.ReadCloser {
+	b.body, b.permit = cmp.Or[io.ReadCloser](response.Body, http.NoBody), permit
+	if b.body == http.NoBody {
+		b.finish(nil)
+		return http.NoBody
+	}
+	if isStream(response) {
+		_ = permit.End(nil)
+		// After a switch of protocols, such as to WebSocket, the body is the connection.
+		if connection, ok := b.body.(io.Writer); ok {
+			return struct {
+				io.ReadCloser
+				io.Writer
+			}{b, connection}
+		}
+		return b
+	}
+	b.watched = true
+	return b
+}
+
+// startChecking is called once the caller has the body.
+func (b *responseBody) startChecking() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.watched {
+		b.checkAfter(b.checkInterval())
+	}
+}
+
+// checkAfter needs the lock, and that no check is due.
+func (b *responseBody) checkAfter(d time.Duration) {
+	b.nextCheck = clock.Set(clock.Now(), d, (*bodyAlarm)(b))
+}
+
+var clock = alarm.NewClock()
+
+// bodyAlarm keeps Ring out of the body's methods.
+type bodyAlarm responseBody
+
+func (a *bodyAlarm) Ring() { (*responseBody)(a).check() }
+
+func (b *responseBody) checkInterval() time.Duration {
+	return min(time.Second, cmp.Or(b.permit.BodyTimeout(), time.Second))
+}
+
+func (b *responseBody) Read(p []byte) (int, error) {
+	if !b.watched {
+		return b.body.Read(p)
+	}
+	b.beginRead()
+	b.permit.Resume()
+	n, err := b.body.Read(p)
+	err = b.endRead(err)
+	switch {
+	case err == nil:
+		b.permit.Pause()
+	case errors.Is(err, io.EOF):
+		b.permit.Pause()
+		b.finish(nil)
+	default:
+		b.finish(err)
+	}
+	return n, err
+}
+
+func (b *responseBody) beginRead() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.readingSince = time.Now()
+	if b.idle && !b.finished {
+		b.idle = false
+		b.checkAfter(b.checkInterval())
+	}
+}
+
+// endRead returns the error for the caller.
+func (b *responseBody) endRead(err error) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.readingSince, b.readOfLate = time.Time{}, true
+	if err != nil && b.stall != nil {
+		return b.stall
+	}
+	return err
+}
+
+// check ends a read that has stalled, and the call of a body that nobody is reading, or its
+// success would never be counted.
+func (b *responseBody) check() {
+	b.mu.Lock()
+	limit, waited, flowing := b.permit.BodyTimeout(), b.waited(), b.readOfLate
+	b.readOfLate = false
+	switch {
+	case b.finished:
+	case limit > 0 && waited >= limit:
+		b.stall = &stallError{limit}
+	case b.readingSince.IsZero() && !flowing:
+		b.idle = true
+	case limit > 0:
+		b.checkAfter(min(b.checkInterval(), limit-waited))
+	default:
+		b.checkAfter(b.checkInterval())
+	}
+	stall, idle, interval := b.stall, b.idle, b.checkInterval()
+	b.mu.Unlock()
+
+	switch {
+	case stall != nil:
+		b.finish(stall)
+		_ = b.body.Close()
+	case idle:
+		_ = b.permit.End(nil)
+	case flowing && waited < interval/2 && b.permit.IsProbe():
+		b.permit.Confirm()
+	}
+}
+
+// waited returns for how long a read has been blocked. It needs the lock.
+func (b *responseBody) waited() time.Duration {
+	if b.readingSince.IsZero() {
+		return 0
+	}
+	return time.Since(b.readingSince)
+}
+
+func (b *responseBody) finish(outcome error) {
+	b.mu.Lock()
+	b.stopChecking()
+	b.mu.Unlock()
+	_ = b.permit.End(outcome)
+	b.permit.Close()
+}
+
+// stopChecking needs the lock.
+func (b *responseBody) stopChecking() {
+	b.nextCheck.Stop()
+	b.nextCheck, b.finished = nil, true
+}
+
+// Close counts a success, unless it is how the caller gives up on a read that has stalled.
+func (b *responseBody) Close() error {
+	b.mu.Lock()
+	waited := b.waited()
+	b.closed = true
+	b.stopChecking()
+	b.mu.Unlock()
+	// Under the default settings this is half the timeout, as for any cancellation.
+	var outcome error
+	if limit := b.permit.BodyTimeout(); limit > 0 && waited >= limit/10 {
+		outcome = &stallError{waited}
+	}
+	_ = b.permit.End(outcome)
+	// The context ends last, since net/http may still want to drain the body and keep the connection.
+	defer b.permit.Close()
+	return b.body.Close()
+}
+
+func (b *responseBody) isClosed() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.closed
+}
+
+type stallError struct{ waited time.Duration }
+
+func (e *stallError) Error() string {
+	return fmt.Sprintf("%s: no more of the response's body came for %s", breaker.ErrTimeout, e.waited)
+}
+
+func (e *stallError) Unwrap() error   { return breaker.ErrTimeout }
+func (e *stallError) Timeout() bool   { return true }
+func (e *stallError) Temporary() bool { return true }

@@ -1,0 +1,76 @@
+package breakerhttp
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/fusebox/fusebox/breaker"
+)
+
+const (
+	// smallBody goes out in one step. Left as it is, net/http sends it with the headers.
+	smallBody = 64 << 10
+	// Socket buffers take megabytes at once and then drain unseen, so each bytesPerTimeout that
+	// have been handed over earn one more timeout, up to what the buffers can hold.
+	bytesPerTimeout   = 512 << 10
+	mostExtraTimeouts = 4
+)
+
+// uploadProgress extends a call's timeout while its request's body is being sent.
+type uploadProgress struct {
+	permit *breaker.Permit
+	// over is whether the round trip has returned, and sourceFailed whether the caller's own
+	// reader gave an error.
+	over, sourceFailed atomic.Bool
+}
+
+func (u *uploadProgress) watch(request *http.Request, permit *breaker.Permit) {
+	getBody := request.GetBody
+	if !hasBody(request) || (getBody != nil && request.ContentLength > 0 && request.ContentLength <= smallBody) {
+		return
+	}
+	u.permit = permit
+	request.Body = &uploadBody{ReadCloser: request.Body, progress: u}
+	if getBody == nil {
+		return
+	}
+	request.GetBody = func() (io.ReadCloser, error) {
+		body, err := getBody()
+		if err != nil {
+			return nil, err
+		}
+		return &uploadBody{ReadCloser: body, progress: u}, nil
+	}
+}
+
+type uploadBody struct {
+	io.ReadCloser
+	progress *uploadProgress
+	sent     int64
+	closed   atomic.Bool
+}
+
+func (b *uploadBody) Read(p []byte) (int, error) {
+	u := b.progress
+	if !u.over.Load() {
+		u.permit.Pause()
+	}
+	n, err := b.ReadCloser.Read(p)
+	b.sent += int64(n)
+	if err != nil && !errors.Is(err, io.EOF) && !b.closed.Load() {
+		u.sourceFailed.Store(true)
+	}
+	if !u.over.Load() {
+		u.permit.Resume()
+		u.permit.ExtendTimeout(1 + min(mostExtraTimeouts, float64(b.sent)/bytesPerTimeout))
+	}
+	return n, err
+}
+
+// Close is how a transport stops a read when the connection has failed.
+func (b *uploadBody) Close() error {
+	b.closed.Store(true)
+	return b.ReadCloser.Close()
+}

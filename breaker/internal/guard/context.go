@@ -1,0 +1,16 @@
+package guard
+
+import (
+	"context"
+	"time"
+)
+
+// StreamContext is a permit's context that shows only the caller's deadline. A stream's timeout is
+// lifted once it is open, so it must not be passed on to the server or set on a socket.
+type StreamContext struct {
+	context.Context
+	Caller context.Context
+}
+
+// Deadline returns the caller's.
+func (c *StreamContext) Deadline() (time.Time, bool) { return c.Caller.Deadline() }

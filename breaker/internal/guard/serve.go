@@ -1,0 +1,106 @@
+package guard
+
+import (
+	"errors"
+	"io"
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/fusebox/fusebox/breaker"
+)
+
+// RouteOptions returns a middleware's options with those that make a command a route.
+func RouteOptions(options []breaker.Option) []breaker.Option {
+	return breaker.WithDefaults(options, breaker.Inbound(), breaker.Inline())
+}
+
+// Serve runs a handler, which returns the status that its framework will send if it has written
+// nothing itself. If Serve returns an error, nothing has been written, and the caller should
+// answer with the status.
+func Serve(command *breaker.Command, w http.ResponseWriter, r *http.Request, handler func(http.ResponseWriter, *http.Request) int) (status int, err error) {
+	permit, err := command.Begin(r.Context())
+	if err != nil {
+		return refuse(command, w.Header(), err), err
+	}
+	defer permit.Close()
+	watched := &writer{ResponseWriter: w, permit: permit, context: r.Context()}
+	if _, limited := permit.TimeLeft(); limited {
+		watched.context = permit.Context()
+	}
+	ctx := watched.context
+	if !breaker.HasScope(ctx) {
+		ctx = breaker.WithScope(ctx)
+	}
+	inner := r.WithContext(ctx)
+	defer copyBack(r, inner)
+	if r.Body != nil && r.Body != http.NoBody {
+		watched.body = requestBody{ReadCloser: r.Body, permit: permit}
+		inner.Body = &watched.body
+	}
+
+	status = handler(watched, inner)
+	if watched.status != 0 {
+		_ = permit.End(watched.outcome(watched.status))
+		return 0, nil
+	}
+	outcome := watched.outcome(status)
+	if outcome == nil {
+		outcome = r.Context().Err()
+	}
+	if err = permit.End(outcome); errors.Is(err, breaker.ErrTimeout) {
+		return http.StatusGatewayTimeout, err
+	}
+	return 0, nil
+}
+
+func refuse(command *breaker.Command, header http.Header, err error) (status int) {
+	if command.Err() != nil {
+		return http.StatusInternalServerError
+	}
+	header.Set("Retry-After", strconv.Itoa(max(1, int(math.Ceil(command.RetryAfter().Seconds())))))
+	if errors.Is(err, breaker.ErrRateLimited) {
+		return http.StatusTooManyRequests
+	}
+	return http.StatusServiceUnavailable
+}
+
+// copyBack gives the request what the mux and the handler wrote to our copy of it. The server
+// removes the temporary files of its own request's MultipartForm, and outer middleware reads the rest.
+func copyBack(outer, inner *http.Request) {
+	if inner.Form != nil || inner.PostForm != nil || inner.MultipartForm != nil {
+		outer.Form, outer.PostForm, outer.MultipartForm = inner.Form, inner.PostForm, inner.MultipartForm
+	}
+	if outer.Pattern == inner.Pattern {
+		return
+	}
+	outer.Pattern = inner.Pattern
+	for segment := range strings.SplitSeq(inner.Pattern, "/") {
+		if name, wild := strings.CutPrefix(segment, "{"); wild && name != "$}" {
+			name = strings.TrimRight(name, ".}")
+			outer.SetPathValue(name, inner.PathValue(name))
+		}
+	}
+}
+
+// requestBody keeps a slow or broken upload from counting against the route.
+type requestBody struct {
+	io.ReadCloser
+	permit *breaker.Permit
+	// A handler may leave the reading to another goroutine, as a proxy does.
+	broken, responding atomic.Bool
+}
+
+func (b *requestBody) Read(p []byte) (int, error) {
+	b.permit.Pause()
+	n, err := b.ReadCloser.Read(p)
+	if !b.responding.Load() {
+		b.permit.Resume()
+	}
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, http.ErrBodyReadAfterClose) {
+		b.broken.Store(true)
+	}
+	return n, err
+}

@@ -1,0 +1,40 @@
+// Package guard is what the adapters share: how a status counts, and running an HTTP handler as
+// a command, for the net/http and echo middleware.
+package guard
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/fusebox/fusebox/breaker"
+)
+
+// StatusError is a response's status as the reason why a call failed.
+type StatusError struct{ Code int }
+
+func (e *StatusError) Error() string {
+	return fmt.Sprintf("status %d %s", e.Code, http.StatusText(e.Code))
+}
+
+// StatusClass returns how a call's settings count a status.
+func StatusClass(permit *breaker.Permit, code int) breaker.Class {
+	switch {
+	case permit.FailsOnStatus(code):
+		return breaker.AsFailure
+	case code >= http.StatusBadRequest:
+		return breaker.AsBadRequest
+	}
+	return breaker.AsSuccess
+}
+
+// Outcome returns the error that makes a command count the status in a class.
+func (e *StatusError) Outcome(class breaker.Class) error {
+	switch class {
+	case breaker.AsSuccess:
+		return nil
+	case breaker.AsFailure:
+		return e
+	default:
+		return class.Mark(e)
+	}
+}

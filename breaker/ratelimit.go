@@ -1,0 +1,44 @@
+package breaker
+
+import (
+	"cmp"
+	"math"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/fusebox/fusebox/internal/setting"
+)
+
+// rateLimiter reads the clock under a lock of its own. rate.Limiter takes each caller's time as
+// the present, so one who was delayed after reading the clock would set it back, and the same
+// stretch of time would earn its tokens twice.
+type rateLimiter struct {
+	mu     sync.Mutex
+	tokens *rate.Limiter
+}
+
+// rateLimiterFor returns nil if there is no limit. It keeps an old limiter whose settings have
+// not changed, or each reload would hand out a new burst.
+func rateLimiterFor(s *values, old *rateLimiter) *rateLimiter {
+	perSecond := float64(s.number(setting.RateLimit)) / setting.RateUnit
+	if perSecond == 0 {
+		return nil
+	}
+	limit, burst := rate.Limit(perSecond), cmp.Or(int(s.number(setting.Burst)), int(math.Ceil(perSecond)))
+	if old != nil && old.tokens.Limit() == limit && old.tokens.Burst() == burst {
+		return old
+	}
+	return &rateLimiter{tokens: rate.NewLimiter(limit, burst)}
+}
+
+func (l *rateLimiter) allow() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.tokens.Allow()
+}
+
+func (l *rateLimiter) untilRoom() time.Duration {
+	return time.Duration(max(0, 1-l.tokens.Tokens()) / float64(l.tokens.Limit()) * float64(time.Second))
+}

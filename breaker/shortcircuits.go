@@ -1,0 +1,57 @@
+package breaker
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// shortCircuitCounter buffers the short circuits that have no fallback, and so claim no lane. An
+// open circuit is when calls are most frequent, since each returns at once.
+type shortCircuitCounter struct {
+	first stripe
+	// stripes is made once two cores have collided on the first.
+	stripes atomic.Pointer[[16]paddedStripe]
+}
+
+type stripe struct {
+	count atomic.Int64
+	// last is about when the latest came, which the rate depends on.
+	last atomic.Int64
+}
+
+// paddedStripe fills a cache line.
+type paddedStripe struct {
+	stripe
+	_ [48]byte
+}
+
+func (c *shortCircuitCounter) add(now time.Duration) {
+	s, stripes := &c.first, c.stripes.Load()
+	if stripes != nil {
+		s = &stripes[goroutineHint()%uint64(len(stripes))].stripe
+	}
+	const precision = 100 * time.Microsecond
+	if int64(now-precision) > s.last.Load() {
+		s.last.Store(int64(now))
+	}
+	before := s.count.Load()
+	if s.count.Add(1) != before+1 && stripes == nil {
+		c.stripes.CompareAndSwap(nil, new([len(stripes)]paddedStripe))
+	}
+}
+
+// flush returns how many have come since last time, and when the latest did.
+func (c *shortCircuitCounter) flush() (times int64, last time.Duration) {
+	take := func(s *stripe) {
+		if s.count.Load() > 0 {
+			times, last = times+s.count.Swap(0), max(last, time.Duration(s.last.Load()))
+		}
+	}
+	take(&c.first)
+	if stripes := c.stripes.Load(); stripes != nil {
+		for i := range stripes {
+			take(&stripes[i].stripe)
+		}
+	}
+	return times, last
+}
