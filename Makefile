@@ -3,7 +3,7 @@ BENCH ?=
 SOAK ?= 20m
 MODULES := . bench e2e
 
-.PHONY: build demo demo-cluster test lint bench soak release vendor bin/bench bin/natsd
+.PHONY: build demo demo-cluster test lint bench scenarios soak release vendor bin/bench bin/natsd
 
 build: ## the programs and examples, into bin/
 	go build -o bin/ ./cmd/... ./examples/...
@@ -16,6 +16,7 @@ demo-cluster: build bin/natsd ## the same with three turbines on NATS, one of wh
 
 test: ## every test, with the race detector; one that needs another program skips without it
 	go test -race ./...
+	go -C bench test -race ./...
 	go -C e2e test -race -count=1 -timeout 30m ./...
 
 lint: bin/golangci-lint node_modules
@@ -26,6 +27,9 @@ lint: bin/golangci-lint node_modules
 
 bench: build bin/bench bin/natsd ## Fusebox beside its peers and floors; BENCH="calls fleet" picks sections
 	bin/bench $(BENCH)
+
+scenarios: ## simulated outages and false alarms, for Fusebox and two peers
+	go -C bench test -count=1 -v ./scenarios
 
 soak: build bin/bench ## a churning fleet with viewers, for SOAK
 	bin/bench --soak $(SOAK)

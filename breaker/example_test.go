@@ -194,3 +194,37 @@ func ExampleCommand_Begin() {
 	fmt.Println(permit.End(errors.New("connection reset")))
 	// Output: connection reset
 }
+
+func ExampleRun() {
+	publish := breaker.NewRegistry().Command("Publish", breaker.ForceOpen(true))
+	err := breaker.Run(context.Background(), publish, func(context.Context) error { return nil })
+	if refused, ok := errors.AsType[*breaker.RefusedError](err); ok {
+		fmt.Println(refused, "; retry in", refused.RetryAfter)
+	}
+	err = breaker.RunWithFallback(context.Background(), publish, func(context.Context) error { return nil },
+		func(context.Context, error) error { return nil }) // say, into an outbox
+	fmt.Println(err)
+	// Output:
+	// Publish: circuit open (forced) ; retry in 5s
+	// <nil>
+}
+
+func ExampleCommand_Record() {
+	lookup := breaker.NewRegistry().Command("Lookup")
+	for range 20 {
+		lookup.Record(3*time.Millisecond, errors.New("connection refused"))
+	}
+	fmt.Println(lookup.State())
+	// Output: open
+}
+
+func ExampleObserveOnly() {
+	charge := breaker.NewRegistry().Command("Charge", breaker.ObserveOnly(true), breaker.VolumeThreshold(1))
+	for range 2 {
+		err := breaker.Run(context.Background(), charge, func(context.Context) error { return errors.New("down") })
+		fmt.Println(err, charge.WouldBeOpen())
+	}
+	// Output:
+	// down true
+	// down true
+}

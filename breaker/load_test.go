@@ -132,3 +132,31 @@ func TestReusedTimersKeepEachCallsTimeoutAndResult(t *testing.T) {
 		}
 	})
 }
+
+func TestEveryRefusalIsCountedOnceUnderLoad(t *testing.T) {
+	underLoad(t, with(breaker.ForceOpen(true)), func(t *testing.T, reg *breaker.Registry, command *breaker.Command) {
+		inParallel(8, 6000, func(i int) {
+			if i%1000 == 0 {
+				reg.Snapshot()
+			}
+			_, _ = breaker.DoWithFallback(t.Context(), command, succeed, []fallback{nil, useCopy, noCopy}[i%3])
+		})
+		assertEvents(t, &reg.Snapshot().Series[0], events{
+			m.ShortCircuited: 48000, m.FallbackMissing: 16000, m.FallbackSuccess: 16000, m.FallbackFailure: 16000, m.ErrorReturned: 32000,
+		})
+	})
+}
+
+// The bound follows from the time that has passed, so a slow machine cannot fail it.
+func TestRateLimitHoldsUnderSpinningCallers(t *testing.T) {
+	const perSecond, burst = 2000, 10
+	start, command := time.Now(), breaker.NewRegistry().Command("Get", breaker.Inline(), breaker.RateLimit(perSecond), breaker.Burst(burst))
+	inParallel(5000, 1, func(int) {
+		for time.Since(start) < 500*ms {
+			_, _ = breaker.Do(t.Context(), command, succeed)
+		}
+	})
+	totals := command.Totals()
+	assert.LessOrEqual(t, float64(totals[m.Success]), burst+1+perSecond*time.Since(start).Seconds())
+	assert.Positive(t, totals[m.RateLimited])
+}

@@ -1,6 +1,7 @@
 package breaker_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -108,4 +109,39 @@ func TestSteadyLoadShowsASteadyRate(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestConfigureCanBeUndone(t *testing.T) {
+	withCommand(t, with(breaker.Group("Users"), breaker.Timeout(300*ms), breaker.MaxConcurrent(7)), func(f *fixture) {
+		neighbour, before := f.reg.Command("Put", breaker.Group("Users")), f.command.Settings()
+		require.NoError(f, f.command.Configure(breaker.Timeout(ms), breaker.ForceOpen(true), breaker.MaxConcurrent(2)))
+		f.command.Unconfigure(breaker.ForceOpen(false))
+		assert.Equal(f, breaker.Closed, f.command.State())
+		assert.EqualValues(f, 1, f.setting(setting.Timeout))
+
+		require.NoError(f, neighbour.Configure(breaker.CoreSize(3)))
+		assert.EqualValues(f, 3, f.setting(setting.MaxConcurrent))
+		neighbour.Unconfigure()
+		assert.EqualValues(f, 2, f.setting(setting.MaxConcurrent), "what the other command gave the pool stands")
+
+		require.NoError(f, f.command.Configure(breaker.Pool("Own")))
+		assert.Contains(f, neighbour.Settings(), breaker.Setting{Name: "CoreSize", Value: "7", Layer: breaker.Code}, "it goes with the command")
+		f.command.Unconfigure()
+		assert.Equal(f, before, f.command.Settings())
+	})
+}
+
+func TestNamesThatAreNotUTF8StayValidAndApart(t *testing.T) {
+	reg := breaker.NewRegistry()
+	require.NoError(t, reg.SetProperties(breaker.Properties{Commands: breaker.Section{Named: map[string][]breaker.Option{"a\xff": with(breaker.ForceOpen(true))}}}))
+	one, other := reg.Command("a\xff"), reg.Command("a\xfe", breaker.Group("g\xc0"))
+	assert.Same(t, one, reg.Command("a\xff"))
+	assert.Equal(t, breaker.Open, one.State())
+	_, _ = breaker.Do(t.Context(), other, succeed)
+	breaker.NewCollapser(reg, "c\x80", breaker.Batch[int, int]{Command: one, Run: func(context.Context, []int) (map[int]int, error) { return nil, nil }})
+	var names []string
+	for _, series := range reg.Snapshot().Series {
+		names = append(names, series.Name+" "+series.Group)
+	}
+	assert.Equal(t, []string{`a\xfe g\xc0`, `a\xff a\xff`, `g\xc0 `, `c\x80 `}, names)
 }

@@ -69,6 +69,7 @@ func TestEachEmittersHabitsAreUndone(t *testing.T) {
 		"envoy":      {1, 0, 50, 5, 5, 20},
 		"opossum":    {1, 0, 100, 10, 10, 20},
 		"hystrix-go": {1, 0, 100, 10, 10, 20},
+		"hystrixjs":  {1, 0, 100, 10, 10, 22},
 		"steeltoe":   {1, 0, 600, 0, 10, -1},
 	} {
 		t.Run(file, func(t *testing.T) {
@@ -85,6 +86,20 @@ func TestEachEmittersHabitsAreUndone(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestBadRequestsAreCallsForEveryEmitter(t *testing.T) {
+	for name, text := range map[string]string{
+		"Hystrix": `data: {"type":"HystrixCommand","name":"A","rollingCountSuccess":2,"rollingCountFailure":2,"rollingCountBadRequests":96}`,
+		"native, with some rates left out": "event: fusebox\n" + `data: {"version":1,"hosts":1,"series":[{"kind":"command","name":"A",` +
+			`"counts":{"success":2,"failure":2,"badRequest":96},"rates":{"success":200000}}]}`,
+	} {
+		snapshot := read(t, text+"\n\n").Snapshot()
+		assert.Equal(t, figures{1, 0, 100, 2, 10, -1}, figuresOf(&snapshot.Series[0]), name)
+		assert.Contains(t, encode(snapshot, hystrix), `"errorPercentage":2,"errorCount":2,"requestCount":4,"rollingCountBadRequests":96`, name)
+	}
+	equal := `data: {"type":"HystrixCommand","name":"A","rollingCountFailure":5,"rollingCountBadRequests":5,"propertyValue_executionIsolationStrategy":"THREAD"}`
+	assert.EqualValues(t, 10, read(t, equal).Snapshot().Series[0].Counts.Calls(), "equal counts alone do not make it hystrixjs")
 }
 
 func command(name string, successes int) string {

@@ -6,8 +6,11 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strconv"
+	"strings"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -134,4 +137,119 @@ func ExampleMiddleware() {
 	// 200
 	// 429
 	// GET /users/{id}
+}
+
+func TestRouteHasACircuitAndATimeoutOnlyIfItAsks(t *testing.T) {
+	section := func(defaults, own []breaker.Option) breaker.Section {
+		return breaker.Section{Default: defaults, Named: map[string][]breaker.Option{"http": own}}
+	}
+	strict := []breaker.Option{breaker.Timeout(ms), breaker.TimeoutEnabled(true), breaker.CircuitEnabled(true), breaker.ForceOpen(true)}
+	for name, c := range map[string]struct {
+		registry, code   []breaker.Option
+		file             breaker.Section
+		circuit, timeout bool
+	}{
+		"no options":             {},
+		"the registry's":         {registry: strict},
+		"a file's default":       {file: section(strict, nil)},
+		"unrelated":              {code: []breaker.Option{breaker.MaxConcurrent(5), breaker.ForceOpen(false)}},
+		"a timeout in code":      {code: []breaker.Option{breaker.Timeout(time.Second)}, timeout: true},
+		"a threshold in code":    {registry: strict, code: []breaker.Option{breaker.ErrorThreshold(60)}, circuit: true},
+		"its own entry":          {file: section(strict, []breaker.Option{breaker.CircuitEnabled(true), breaker.TimeoutEnabled(true)}), circuit: true, timeout: true},
+		"its own entry says not": {code: []breaker.Option{breaker.ErrorThreshold(60)}, file: section(nil, []breaker.Option{breaker.CircuitEnabled(false)})},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				reg := breaker.NewRegistry(c.registry...)
+				require.NoError(t, reg.SetProperties(breaker.Properties{Commands: c.file}))
+				ran := 0
+				handler := breakerhttp.Middleware(reg, c.code...)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					_, hasDeadline := r.Context().Deadline()
+					assert.Equal(t, c.timeout, hasDeadline)
+					ran++
+					time.Sleep(2 * time.Second)
+					w.WriteHeader(http.StatusInternalServerError)
+				}))
+				for range 30 {
+					send(handler, http.MethodGet, "/")
+				}
+				assert.GreaterOrEqual(t, ran, 20)
+				assert.Equal(t, c.circuit, ran < 30)
+				assert.Equal(t, c.timeout, reg.Command("http").Totals()[m.Timeout] > 0)
+			})
+		})
+	}
+}
+
+func TestRouteCanBeForcedOpenByName(t *testing.T) {
+	reg := breaker.NewRegistry()
+	handler := guarded(reg, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTooManyRequests) })
+	send(handler, http.MethodGet, "/")
+	assert.EqualValues(t, 1, countsOf(reg, "http")[m.BadRequest], "a route's own 429 is no failure")
+	require.NoError(t, reg.Command("http").Configure(breaker.ForceOpen(true)))
+	assert.Equal(t, http.StatusServiceUnavailable, send(handler, http.MethodGet, "/").Code)
+}
+
+func TestClientsUploadsCannotOpenARoute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reg := breaker.NewRegistry()
+		handler := breakerhttp.Middleware(reg, breaker.Timeout(time.Second), breaker.VolumeThreshold(1))(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if _, err := io.ReadAll(r.Body); err != nil {
+				w.WriteHeader(http.StatusInternalServerError)
+			}
+		}))
+		for _, body := range []io.Reader{&slowReader{15, 100 * ms}, iotest.ErrReader(io.ErrUnexpectedEOF)} {
+			handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", body))
+		}
+		assert.Equal(t, breaker.Closed, reg.Command("http").State())
+	})
+}
+
+func TestHungDependencyShowsOnItsOwnCircuitAndOnTheRoute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reg := breaker.NewRegistry()
+		handler := guarded(reg, func(w http.ResponseWriter, r *http.Request) {
+			if breaker.Run(r.Context(), reg.Command("Users"), func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }) != nil {
+				w.WriteHeader(http.StatusBadGateway)
+			}
+		})
+		for range 20 {
+			ctx, leave := context.WithCancel(t.Context())
+			time.AfterFunc(800*ms, leave)
+			handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
+		}
+		assert.Equal(t, []breaker.State{breaker.Open, breaker.Closed}, []breaker.State{reg.Command("Users").State(), reg.Command("http").State()})
+		assert.EqualValues(t, 20, reg.Command("http").Totals()[m.Timeout])
+	})
+}
+
+func TestOuterMiddlewareSeesWhatTheMuxWrote(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /users/{id}/{rest...}", func(_ http.ResponseWriter, r *http.Request) { _ = r.ParseForm() })
+	handler := breakerhttp.Middleware(breaker.NewRegistry(), breaker.RateLimit(0.001))(mux)
+	for _, want := range []string{"7 a/b 1", "  "} {
+		r := httptest.NewRequest(http.MethodGet, "/users/7/a/b?q=1", nil)
+		handler.ServeHTTP(httptest.NewRecorder(), r)
+		assert.Equal(t, "GET /users/{id}/{rest...}", r.Pattern)
+		assert.Equal(t, want, r.PathValue("id")+" "+r.PathValue("rest")+" "+r.Form.Get("q"))
+	}
+}
+
+func TestMultipartFilesAreRemoved(t *testing.T) {
+	folder := t.TempDir()
+	t.Setenv("TMPDIR", folder)
+	files := func() int {
+		entries, _ := os.ReadDir(folder)
+		return len(entries)
+	}
+	server := httptest.NewServer(guarded(breaker.NewRegistry(), func(_ http.ResponseWriter, r *http.Request) {
+		assert.NoError(t, r.ParseMultipartForm(1))
+		assert.Equal(t, 1, files())
+	}))
+	response, err := server.Client().Post(server.URL, "multipart/form-data; boundary=b",
+		strings.NewReader("--b\r\nContent-Disposition: form-data; name=\"f\"; filename=\"f\"\r\n\r\ncontent\r\n--b--\r\n"))
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	server.Close()
+	assert.Zero(t, files())
 }

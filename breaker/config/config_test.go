@@ -105,6 +105,16 @@ func TestEveryProperty(t *testing.T) {
 		command metrics.rollingStats.numBuckets 20 WindowBuckets 20
 		command rateLimit.callsPerSecond 0.5 RateLimit 0.5
 		command rateLimit.burst 7 Burst 7
+		command execution.bodyTimeoutInMilliseconds 7 BodyTimeout 7ms
+		command circuitBreaker.slowCallDurationInMilliseconds 7 SlowCallDuration 7ms
+		command circuitBreaker.slowCallThresholdPercentage 7 SlowCallThreshold 7
+		command circuitBreaker.probes 7 Probes 7
+		command circuitBreaker.maxSleepWindowInMilliseconds 7 MaxSleepWindow 7ms
+		command circuitBreaker.maxRetryAfterInMilliseconds 7 MaxRetryAfter 7ms
+		command circuitBreaker.observeOnly true ObserveOnly true
+		command classify.badRequestErrors EOF BadRequestErrors "EOF"
+		command classify.failureStatuses 5XX,429 FailureStatuses "5XX,429"
+		command classify.failureCodes DEADLINE_EXCEEDED,cancelled,14 FailureCodes "DeadlineExceeded,Canceled,Unavailable"
 		threadpool coreSize 7 CoreSize 7
 		threadpool maximumSize 7 MaximumSize 7
 		threadpool allowMaximumSizeToDivergeFromCoreSize true GrowToMaximum true
@@ -123,6 +133,29 @@ func TestEveryProperty(t *testing.T) {
 			}).Settings()
 		}
 		assert.Equal(t, map[string]string{f[3]: f[4]}, changed(settings), line)
+	}
+}
+
+func TestListsInEachSpelling(t *testing.T) {
+	const key = "hystrix.command.X.classify.failure-statuses"
+	for text, want := range map[string]string{
+		"a.yml " + key + ": [429, 500-504]":                                `"429,500-504"`,
+		"a.yml " + key + ":\n  - 429\n  - 500-504\n":                       `"429,500-504"`,
+		"a.yml " + key + ": 429 , 500-504,":                                `"429,500-504"`,
+		"a.properties " + key + "[0]=429\nother=1\n" + key + "[1]=500-504": `"429,500-504"`,
+		"a.yml " + key + ": [429, 500]\n---\n" + key + ": [503]":           `"503"`,
+		"a.yml " + key + ": []":                                            `""`,
+	} {
+		name, text, _ := strings.Cut(text, " ")
+		assert.Equal(t, map[string]string{"FailureStatuses": want}, changed(mustLoad(t, name, text).Command("X").Settings()), text)
+	}
+	for line, want := range map[string]string{
+		"failureStatuses=500 503":  `"500 503" is not an HTTP status`,
+		"failureStatuses=599-500":  `"599-500" is not an HTTP status`,
+		"failureCodes=Unavaliable": `"Unavaliable" is not one of gRPC's error codes`,
+	} {
+		_, _, err := load(t, "a.properties", "hystrix.command.X.classify."+line)
+		assert.ErrorContains(t, err, want)
 	}
 }
 

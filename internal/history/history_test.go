@@ -87,6 +87,19 @@ func TestKnownNumberOfCallsAddsUpInEveryTier(t *testing.T) {
 	})
 }
 
+func TestBadRequestsAreStored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := open(t, t.TempDir())
+		for range 20 {
+			h.Record(time.Now(), shop(testkit.Command("Get", ms, m.Counts{m.Success: 20, m.Failure: 20, m.BadRequest: 960})))
+			time.Sleep(time.Second)
+		}
+		for _, back := range eachTier {
+			assert.InDelta(t, 20*96, total(points(t, h, back), 5), 0, back)
+		}
+	})
+}
+
 func TestCoarsePercentilesComeFromMergedHistograms(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := open(t, t.TempDir())

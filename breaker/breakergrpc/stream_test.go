@@ -1,0 +1,145 @@
+package breakergrpc_test
+
+import (
+	"context"
+	"io"
+	"os"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	health "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/fusebox/fusebox/breaker"
+	"github.com/fusebox/fusebox/breaker/breakergrpc"
+	m "github.com/fusebox/fusebox/metrics"
+)
+
+// retrying opens a new stream, with the same context and options, when the first fails.
+type retrying struct {
+	grpc.ClientStream
+	again func() (grpc.ClientStream, error)
+}
+
+func (s *retrying) RecvMsg(message any) error {
+	err := s.ClientStream.RecvMsg(message)
+	if status.Code(err) != codes.Unavailable {
+		return err
+	}
+	if s.ClientStream, err = s.again(); err != nil {
+		return err
+	}
+	if err = s.SendMsg(endWith(codes.OK)); err != nil {
+		return err
+	}
+	return s.ClientStream.RecvMsg(message)
+}
+
+func TestRetryingInterceptorWorksInsideOurs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reg := breaker.NewRegistry()
+		client, stop := connect(grpc.WithChainStreamInterceptor(breakergrpc.StreamClientInterceptor(reg),
+			func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+				s := &retrying{again: func() (grpc.ClientStream, error) { return open(ctx, desc, cc, method, opts...) }}
+				var err error
+				s.ClientStream, err = s.again()
+				return s, err
+			}))
+		defer stop()
+		require.ErrorIs(t, drain(t, client, endWith(codes.Unavailable)), io.EOF)
+		assert.Equal(t, m.Counts{m.Success: 1}, reg.Command(watch).Totals())
+	})
+}
+
+func TestStreamEndsWithItsConnectionThoughNobodyReads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reg := breaker.NewRegistry()
+		client, stop := connect(grpc.WithStreamInterceptor(breakergrpc.StreamClientInterceptor(reg)))
+		_, err := client.Watch(t.Context(), hang)
+		require.NoError(t, err)
+		stop()
+		synctest.Wait()
+		assert.Equal(t, m.Counts{m.Cancelled: 1}, reg.Command(watch).Totals())
+	})
+}
+
+// silent is a stream that gets no message, and fails after some time.
+type silent struct {
+	grpc.ClientStream
+	ctx  context.Context
+	life time.Duration
+}
+
+func (s silent) RecvMsg(any) error {
+	select {
+	case <-s.ctx.Done():
+		return status.FromContextError(s.ctx.Err()).Err()
+	case <-time.After(s.life):
+		return status.Error(codes.Unavailable, "reset")
+	}
+}
+
+func listen(ctx context.Context, reg *breaker.Registry, life time.Duration) {
+	open := func(ctx context.Context, _ *grpc.StreamDesc, _ *grpc.ClientConn, _ string, _ ...grpc.CallOption) (grpc.ClientStream, error) {
+		return silent{ctx: ctx, life: life}, nil
+	}
+	if stream, err := breakergrpc.StreamClientInterceptor(reg)(ctx, &grpc.StreamDesc{ServerStreams: true}, nil, watch, open); err == nil {
+		_ = stream.RecvMsg(nil)
+	}
+}
+
+func TestHowASilentStreamEnds(t *testing.T) {
+	for name, c := range map[string]struct {
+		life, deadline, cancel time.Duration
+		outcome                m.Count
+		state                  breaker.State
+	}{
+		"fails soon":              {time.Second, time.Hour, time.Hour, m.Failure, breaker.Open},
+		"fails after a long life": {time.Minute, time.Hour, time.Hour, m.Failure, breaker.Closed},
+		"by the deadline":         {time.Hour, 800 * time.Millisecond, time.Hour, m.Timeout, breaker.Open},
+		"is cancelled":            {time.Hour, time.Hour, time.Minute, m.Cancelled, breaker.Closed},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			reg := breaker.NewRegistry(breaker.VolumeThreshold(1))
+			ctx, cancel := context.WithTimeout(t.Context(), c.deadline)
+			time.AfterFunc(c.cancel, cancel)
+			listen(ctx, reg, c.life)
+			assert.EqualValues(t, 1, reg.Command(watch).Totals()[c.outcome], name)
+			assert.Equal(t, c.state, reg.Command(watch).State(), name)
+		})
+	}
+}
+
+func TestSilentStreamPassesAsAProbe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reg := breaker.NewRegistry(breaker.VolumeThreshold(1))
+		listen(t.Context(), reg, 0)
+		time.Sleep(5 * time.Second)
+		go listen(t.Context(), reg, time.Hour)
+		time.Sleep(1001 * time.Millisecond)
+		assert.Equal(t, breaker.Closed, reg.Command(watch).State())
+	})
+}
+
+func TestFailureCodesCanBeChosen(t *testing.T) {
+	withClient(t, func(t *testing.T, reg *breaker.Registry, client health.HealthClient) {
+		for _, code := range []codes.Code{codes.Aborted, codes.Internal, codes.Internal} {
+			_, _ = client.Check(t.Context(), endWith(code))
+		}
+		_, err := client.Check(t.Context(), hang)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.True(t, os.IsTimeout(err))
+		totals := reg.Command(check).Totals()
+		assert.Equal(t, []int64{1, 2, 1}, []int64{totals[m.Failure], totals[m.BadRequest], totals[m.Timeout]})
+	}, breakergrpc.FailureCodes(codes.Aborted))
+
+	for code := codes.Canceled; code <= codes.Unauthenticated; code++ {
+		require.NoError(t, breakergrpc.FailureCodes(code).Err(), "the table spells each code as gRPC does")
+	}
+	assert.Error(t, breakergrpc.FailureCodes(codes.OK).Err())
+}

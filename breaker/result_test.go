@@ -1,0 +1,220 @@
+package breaker_test
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"io"
+	"net/http"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fusebox/fusebox/breaker"
+	"github.com/fusebox/fusebox/internal/testkit"
+)
+
+// database is a driver whose every query has three rows. What is under test is how package sql
+// itself ties rows and transactions to a context.
+type database struct {
+	driver.Conn
+	commits, rollbacks atomic.Int64
+}
+
+func (d *database) Connect(context.Context) (driver.Conn, error) { return d, nil }
+func (d *database) Driver() driver.Driver                        { return nil }
+func (d *database) Close() error                                 { return nil }
+func (d *database) Begin() (driver.Tx, error)                    { return d, nil }
+func (d *database) Commit() error                                { d.commits.Add(1); return nil }
+func (d *database) Rollback() error                              { d.rollbacks.Add(1); return nil }
+
+func (d *database) QueryContext(context.Context, string, []driver.NamedValue) (driver.Rows, error) {
+	return new(threeRows), nil
+}
+
+type threeRows int64
+
+func (r *threeRows) Columns() []string { return []string{"id"} }
+func (r *threeRows) Close() error      { return nil }
+
+func (r *threeRows) Next(into []driver.Value) error {
+	if *r++; *r > 3 {
+		return io.EOF
+	}
+	into[0] = int64(*r)
+	return nil
+}
+
+func (f *fixture) openDatabase() (*database, *sql.DB) {
+	d := new(database)
+	db := sql.OpenDB(d)
+	f.Cleanup(func() { _ = db.Close() })
+	return d, db
+}
+
+// eachWay gets a result by each way of calling, and uses it long after the timeout.
+func eachWay[T any](f *fixture, fn func(context.Context) (T, error), use func(T)) {
+	for _, get := range []func() (T, error){
+		func() (T, error) { return breaker.Do(f.Context(), f.command, fn) },
+		func() (T, error) { return breaker.DoCached(breaker.WithScope(f.Context()), f.command, 1, fn, nil) },
+		func() (T, error) {
+			future := breaker.Start(f.Context(), f.reg.Command("Interrupting", breaker.InterruptOnCancel(true)), fn, nil)
+			defer future.Cancel()
+			return future.Wait()
+		},
+		func() (T, error) {
+			return breaker.Do(f.Context(), f.reg.Command("Outer"), func(ctx context.Context) (T, error) { return breaker.Do(ctx, f.command, fn) })
+		},
+	} {
+		value, err := get()
+		require.NoError(f, err)
+		time.Sleep(time.Minute)
+		runtime.GC()
+		use(value)
+	}
+}
+
+func TestOpenResultsWorkLongAfterTheCall(t *testing.T) {
+	withBothStrategies(t, nil, func(f *fixture) {
+		d, db := f.openDatabase()
+		query := func(ctx context.Context) (*sql.Rows, error) { return db.QueryContext(ctx, "") }
+		readAll := func(rows *sql.Rows) {
+			n := 0
+			for ; rows.Next(); n++ {
+				time.Sleep(time.Second)
+			}
+			require.NoError(f, rows.Err())
+			assert.Equal(f, 3, n)
+		}
+		eachWay(f, query, readAll)
+		eachWay(f, func(ctx context.Context) (any, error) { return query(ctx) }, func(rows any) { readAll(rows.(*sql.Rows)) })
+		type page struct{ rows *sql.Rows }
+		eachWay(f, func(ctx context.Context) (p page, err error) {
+			p.rows, err = query(ctx)
+			return p, err
+		}, func(p page) { readAll(p.rows) })
+		eachWay(f, func(ctx context.Context) (*sql.Row, error) { return db.QueryRowContext(ctx, ""), nil },
+			func(row *sql.Row) { require.NoError(f, row.Scan(new(int))) })
+		eachWay(f, func(ctx context.Context) (*sql.Tx, error) { return db.BeginTx(ctx, nil) }, func(tx *sql.Tx) { require.NoError(f, tx.Commit()) })
+		assert.Equal(f, []int64{4, 0}, []int64{d.commits.Load(), d.rollbacks.Load()})
+
+		var network testkit.Network
+		network.Serve(f, "users:80", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 1<<20)) }))
+		eachWay(f, func(ctx context.Context) (*http.Response, error) {
+			request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://users/", nil)
+			return network.Client().Do(request)
+		}, func(response *http.Response) {
+			n, err := io.Copy(io.Discard, response.Body)
+			require.NoError(f, err)
+			assert.EqualValues(f, 1<<20, n)
+		})
+	})
+}
+
+func TestOpenResultStillEndsWithItsCaller(t *testing.T) {
+	withBothStrategies(t, nil, func(f *fixture) {
+		d, db := f.openDatabase()
+		ctx, cancel := context.WithCancel(f.Context())
+		_, err := breaker.Do(ctx, f.command, func(ctx context.Context) (*sql.Tx, error) { return db.BeginTx(ctx, nil) })
+		require.NoError(f, err)
+		runtime.GC()
+		runtime.GC()
+		cancel()
+		synctest.Wait()
+		assert.EqualValues(f, 1, d.rollbacks.Load())
+	})
+}
+
+type resource struct {
+	io.Reader
+	closed atomic.Int64
+}
+
+func (r *resource) Close() error {
+	r.closed.Add(1)
+	return nil
+}
+
+func slowly[T any](value T) func(context.Context) (T, error) {
+	return func(context.Context) (T, error) {
+		time.Sleep(2 * time.Second)
+		return value, nil
+	}
+}
+
+func TestLateResultIsClosed(t *testing.T) {
+	withBothStrategies(t, nil, func(f *fixture) {
+		d, db := f.openDatabase()
+		tx, err := db.Begin()
+		require.NoError(f, err)
+		plain, body, cancelled := new(resource), new(resource), new(resource)
+		_, _ = breaker.Do(f.Context(), f.command, slowly(tx))
+		_, _ = breaker.Do(f.Context(), f.command, slowly(&http.Response{Body: body}))
+		_, _ = breaker.Do(f.Context(), f.command, slowly[*sql.Rows](nil))
+		got, err := breaker.Do(f.Context(), f.command, slowly[io.Reader](plain))
+		assert.Nil(f, got)
+		require.ErrorIs(f, err, breaker.ErrTimeout)
+		require.NoError(f, f.command.Configure(breaker.Timeout(time.Minute)))
+		breaker.Start(f.Context(), f.command, slowly(cancelled), nil).Cancel()
+		time.Sleep(time.Minute)
+		assert.Equal(f, []int64{1, 1, 1, 1}, []int64{d.rollbacks.Load(), plain.closed.Load(), body.closed.Load(), cancelled.closed.Load()})
+		assert.Empty(f, f.log.String())
+	})
+}
+
+func TestResultThatAFallbackReplacesLosesItsContext(t *testing.T) {
+	withBothStrategies(t, nil, func(f *fixture) {
+		d, db := f.openDatabase()
+		_, err := breaker.DoWithFallback(f.Context(), f.command, func(ctx context.Context) (*sql.Tx, error) {
+			tx, _ := db.BeginTx(ctx, nil)
+			return tx, errDown
+		}, func(context.Context, error) (*sql.Tx, error) { return nil, nil })
+		require.NoError(f, err)
+		synctest.Wait()
+		assert.EqualValues(f, 1, d.rollbacks.Load())
+	})
+}
+
+// longLived is a parent context that counts the children tied to it.
+type longLived struct {
+	context.Context
+	children atomic.Int64
+}
+
+func (l *longLived) Value(any) any { return nil }
+
+func (l *longLived) AfterFunc(func()) func() bool {
+	l.children.Add(1)
+	return func() bool { return l.children.Add(-1) >= 0 }
+}
+
+func TestNothingLeaksUnderALongLivedContext(t *testing.T) {
+	db := sql.OpenDB(new(database))
+	defer func() { _ = db.Close() }()
+	parent, command := &longLived{Context: t.Context()}, breaker.NewRegistry().Command("Get", breaker.Timeout(time.Hour), breaker.InterruptOnCancel(true))
+	query := func(ctx context.Context) (*sql.Rows, error) { return db.QueryContext(ctx, "") }
+	for range 200 {
+		rows, err := breaker.Do(parent, command, query)
+		require.NoError(t, err)
+		require.NoError(t, rows.Close())
+		rows, err = breaker.Start(parent, command, query, nil).Wait()
+		require.NoError(t, err)
+		require.NoError(t, rows.Close())
+		_, _ = breaker.Do(parent, command, func(ctx context.Context) (io.Reader, error) { return strings.NewReader(""), ctx.Err() })
+		require.NoError(t, breaker.Run(parent, command, func(ctx context.Context) error {
+			_, cancel := breaker.Outlast(ctx)
+			cancel(nil)
+			return nil
+		}))
+	}
+	testkit.Eventually(t, func(t *assert.CollectT) {
+		runtime.GC()
+		assert.Zero(t, parent.children.Load())
+	})
+}
