@@ -159,7 +159,9 @@ var serverStream = &grpc.StreamDesc{ServerStreams: true}
 
 func (s *instantStream) RecvMsg(any) error {
 	for _, option := range s.options {
-		option.(grpc.OnFinishCallOption).OnFinish(s.ending)
+		if hook, ok := option.(grpc.OnFinishCallOption); ok {
+			hook.OnFinish(s.ending)
+		}
 	}
 	return cmp.Or(s.ending, io.EOF)
 }

@@ -42,6 +42,8 @@ type attempt struct {
 	late, abandoned bool
 	callerLeft      bool
 	forced          bool
+	// answering is whether an answer has begun to arrive, and heard whether the circuit knows.
+	answering, heard bool
 }
 
 // admit decides, without waiting, whether the attempt runs, queues or is refused.

@@ -46,7 +46,7 @@ func (b *batcher[K, V]) get(ctx context.Context, key K) (value V, err error) {
 	select {
 	case <-joined.result.done:
 	case <-ctx.Done():
-		b.leave(joined, key)
+		b.leave(joined, key, ctx.Err())
 		return value, ctx.Err()
 	}
 	values, err := joined.result.Wait()
@@ -111,7 +111,7 @@ func (b *batcher[K, V]) seal(sealed *batch[K, V]) []K {
 	return slices.AppendSeq(make([]K, 0, len(sealed.waiters)), maps.Keys(sealed.waiters))
 }
 
-func (b *batcher[K, V]) leave(left *batch[K, V], key K) {
+func (b *batcher[K, V]) leave(left *batch[K, V], key K, why error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if left.waiters[key]--; left.waiters[key] == 0 {
@@ -119,7 +119,7 @@ func (b *batcher[K, V]) leave(left *batch[K, V], key K) {
 	}
 	if len(left.waiters) == 0 {
 		b.seal(left)
-		left.result.Cancel()
+		left.result.abort(why)
 	}
 }
 
@@ -131,7 +131,7 @@ func (b *batcher[K, V]) send(sealed *batch[K, V], keys []K) {
 		bucket.both.Record(size, 1)
 	})
 	how.Command.count(metrics.Collapsed, size)
-	k := &call{entry: scopeOf(&sealed.result.context).newLogEntry(how.Command)}
+	k := &call{entry: scopeOf(sealed.result.context).newLogEntry(how.Command)}
 	k.entry.note(0, metrics.Collapsed)
 
 	var fallback func(context.Context, error) (map[K]V, error)

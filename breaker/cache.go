@@ -13,7 +13,8 @@ import (
 // Without a scope it returns [ErrNoScope].
 //
 // The run belongs to all its callers, so it is on another goroutine and is cancelled only when
-// the last of them has given up.
+// the last of them has given up. Its context has the first caller's values and no caller's
+// deadline. A result that is still open lasts as long as the scope's context.
 func DoCached[K comparable, T any](
 	ctx context.Context,
 	command *Command,
@@ -81,7 +82,12 @@ func joinRun[T any](ctx context.Context, r *Registry, key cacheKey) (sharedRun[T
 	s.scope.mu.Lock()
 	defer s.scope.mu.Unlock()
 	if s.entry = s.scope.cache[key]; s.entry == nil {
-		s.entry, s.first = &cacheEntry{future: newFuture[T](context.WithoutCancel(ctx), r), run: logEntry{scope: s.scope}}, true
+		future := newFuture[T](context.WithoutCancel(ctx), r)
+		// The result serves the whole request. Work that is detached from that is on its own.
+		if ctx.Done() != nil && s.scope.request.Done() != nil && s.scope.request.Err() == nil {
+			future.owner = s.scope.request
+		}
+		s.entry, s.first = &cacheEntry{future: future, run: logEntry{scope: s.scope}}, true
 		if s.scope.cache == nil {
 			s.scope.cache = map[cacheKey]*cacheEntry{}
 		}
@@ -105,14 +111,18 @@ func (s *sharedRun[T]) await(ctx context.Context) (arrived, last bool) {
 	}
 	s.scope.mu.Lock()
 	defer s.scope.mu.Unlock()
-	if s.entry.waiters--; s.entry.waiters > 0 || s.future.settled.Load() {
+	if s.entry.waiters > 1 && !s.future.settled.Load() {
+		s.entry.waiters--
 		return false, false
+	}
+	// A result that has just come is taken, or it would be neither used nor closed.
+	if !s.future.abort(ctx.Err()) {
+		return true, false
 	}
 	// A later caller must start anew, and not wait for a run that was given up.
 	if s.scope.cache[s.key] == s.entry {
 		delete(s.scope.cache, s.key)
 	}
-	s.future.Cancel()
 	return false, true
 }
 

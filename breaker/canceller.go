@@ -13,7 +13,7 @@ import (
 // with an AfterFunc method decide when its child ends, and gives the child the parent's error. So
 // the canceller is that parent.
 //
-// It must not refer to its callContext, other than by an alarm that is set: see [callContext.keep].
+// It must not refer to its callContext, other than by an alarm that is set: see [parentLink].
 type canceller struct {
 	standard context.Context
 	parent   context.Context
@@ -22,11 +22,11 @@ type canceller struct {
 	// shared is set on the cancellers that stand for many contexts.
 	shared bool
 
-	mu            sync.Mutex
-	reason        cancelReason
-	err           error
-	alarm         *alarm.Alarm
-	stopFollowing func() bool
+	mu     sync.Mutex
+	reason cancelReason
+	err    error
+	alarm  *alarm.Alarm
+	link   *parentLink
 }
 
 type cancelReason uint8
@@ -40,9 +40,8 @@ const (
 
 // These serve the contexts that ended before anybody waited on them.
 var (
-	endedByReturn    = endedCanceller(byReturn, context.WithCancel)
-	endedByInterrupt = endedCanceller(byInterrupt, context.WithCancel)
-	endedByExpiry    = endedCanceller(byExpiry, func(parent context.Context) (context.Context, context.CancelFunc) {
+	endedByReturn = endedCanceller(byReturn, context.WithCancel)
+	endedByExpiry = endedCanceller(byExpiry, func(parent context.Context) (context.Context, context.CancelFunc) {
 		return context.WithTimeout(parent, 0)
 	})
 )
@@ -76,30 +75,6 @@ func (n *canceller) AfterFunc(f func()) (stop func() bool) {
 	return func() bool { return false }
 }
 
-func (n *canceller) followParent() {
-	if n.parent.Done() == nil {
-		return
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.err == nil {
-		n.stopFollowing = context.AfterFunc(n.parent, func() { n.cancel(n.parent.Err(), byParent) })
-	}
-}
-
-// leaveParent does not cancel. It runs as a cleanup, outside any testing/synctest bubble, where
-// closing a bubble's channel would be fatal.
-func (n *canceller) leaveParent() {
-	if n == nil {
-		return
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.stopFollowing != nil {
-		n.stopFollowing()
-	}
-}
-
 func (n *canceller) cancel(err error, reason cancelReason) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -112,8 +87,8 @@ func (n *canceller) cancelLocked(err error, reason cancelReason) {
 	}
 	n.err, n.reason = err, reason
 	n.stopAlarm()
-	if n.stopFollowing != nil {
-		n.stopFollowing()
+	if n.link != nil {
+		n.link.stop()
 	}
 	n.cancelStandard()
 }

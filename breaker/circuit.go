@@ -34,10 +34,12 @@ type phase struct {
 
 // evidence is what one attempt says about the dependency.
 type evidence struct {
-	verdict    verdict
-	slow       bool
-	began, end time.Duration
-	retryAfter time.Duration
+	verdict verdict
+	slow    bool
+	// early is an answer that is still arriving, and afterEarly how that attempt then ended.
+	early, afterEarly bool
+	began, end        time.Duration
+	retryAfter        time.Duration
 }
 
 func (e *evidence) isBad() bool { return e.verdict == failed || e.slow }
@@ -111,13 +113,15 @@ func (c *circuit) judge(s *values, admittedBy *phase, e *evidence) {
 	case e.verdict != saysNothing:
 		c.health.add(s, e)
 		if c.health.isBad(s, e) {
-			c.open(s, 0, c.health.retryAt-e.end, e.end)
+			c.open(s, 0, c.health.retryAfterAt(e.end), e.end)
 		}
 	}
 }
 
 func (c *circuit) judgeProbe(s *values, p *phase, e *evidence) {
 	switch {
+	case e.afterEarly && e.verdict != failed:
+		return // It has passed already.
 	case e.verdict == saysNothing:
 		p.admitted = max(p.passed, p.admitted-1)
 	case e.isBad():

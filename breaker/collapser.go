@@ -119,7 +119,7 @@ func (c *Collapser[K, V]) GetCached(ctx context.Context, key K) (value V, err er
 		return value, err
 	}
 	if s.first {
-		go s.future.settleWith(c.batch.Command, func() (V, error) { return c.Get(&s.future.context, key) })
+		go s.future.settleWith(c.batch.Command, func() (V, error) { return c.Get(s.future.context, key) })
 	}
 	if arrived, _ := s.await(ctx); !arrived {
 		return value, ctx.Err()

@@ -2,10 +2,8 @@ package breaker
 
 import (
 	"context"
-	"runtime"
 	"sync/atomic"
 	"time"
-	"weak"
 )
 
 // callContext is the context that a function gets. It is context.WithDeadline with two
@@ -50,8 +48,9 @@ func (c *callContext) expiry() time.Duration {
 
 func (c *callContext) Deadline() (time.Time, bool) {
 	parents, parentHasOne := c.parent.Deadline()
-	// A stream goes on past the deadline that it began with, and must still be able to dial.
-	if c.deadline == never || c.neverExpires || (c.ofPermit && c.moved.Load() != 0) {
+	// A deadline that no longer holds must go: it would fail dials, and a child with a later one
+	// would set no timer.
+	if c.deadline == never || c.neverExpires || c.moved.Load() != 0 {
 		return parents, parentHasOne
 	}
 	if c.reported.Load() == nil {
@@ -166,14 +165,12 @@ func (c *callContext) moveDeadline(to, now time.Duration) bool {
 }
 
 // keep lets the context last as long as its parent, and reports whether it had yet to expire.
-// Nobody will cancel it, so its tie to the parent is cut once nothing refers to it any more.
 func (c *callContext) keep(now time.Duration) bool {
 	if !c.moveDeadline(never, now) {
 		return false
 	}
 	if c.parent.Done() != nil {
-		// The pointer is weak because the parent's values may lead back to this context.
-		runtime.AddCleanup(c, func(held weak.Pointer[canceller]) { held.Value().leaveParent() }, weak.Make(c.ensureCanceller()))
+		c.unlinkWhenUnused(c.ensureCanceller())
 	}
 	return true
 }
@@ -184,16 +181,12 @@ func (c *callContext) end(now time.Duration) {
 	if now >= c.expiry() {
 		ended = endedByExpiry
 	}
-	c.endLike(ended)
-}
-
-// interrupt ends the context of a function that is no longer wanted.
-func (c *callContext) interrupt() { c.endLike(endedByInterrupt) }
-
-func (c *callContext) endLike(ended *canceller) {
 	if c.canceller.Load() != nil || !c.canceller.CompareAndSwap(nil, ended) {
 		c.canceller.Load().cancel(ended.err, ended.reason)
 	}
 }
+
+// interrupt ends the context of a function that is no longer wanted.
+func (c *callContext) interrupt(err error) { c.ensureCanceller().cancel(err, byInterrupt) }
 
 func (c *callContext) isOutlasted() bool { return c.outlasting.Load() > 0 }

@@ -92,20 +92,19 @@ func TestOutlastWorksThroughWrappersAndEveryWayOfCalling(t *testing.T) {
 		return waitFor(future).err
 	}
 	for name, c := range map[string]struct {
-		call          call
-		option        breaker.Option
-		followsCaller bool
+		call   call
+		option breaker.Option
 	}{
-		"Do":                  {do, breaker.Option{}, true},
-		"Start":               {start, breaker.Option{}, true},
-		"Start, interrupting": {start, breaker.InterruptOnCancel(true), true},
+		"Do":                  {do, breaker.Option{}},
+		"Start":               {start, breaker.Option{}},
+		"Start, interrupting": {start, breaker.InterruptOnCancel(true)},
 		"inside another command's": {func(ctx context.Context, f *fixture, fn work) error {
 			return breaker.Run(ctx, f.reg.Command("Outer"), func(ctx context.Context) error { return do(ctx, f, fn) })
-		}, breaker.Option{}, true},
+		}, breaker.Option{}},
 		"DoCached": {func(ctx context.Context, f *fixture, fn work) error {
 			_, err := breaker.DoCached(breaker.WithScope(ctx), f.command, 1, fn, nil)
 			return err
-		}, breaker.Option{}, false},
+		}, breaker.Option{}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withBothStrategies(t, with(c.option), func(f *fixture) {
@@ -133,7 +132,7 @@ func TestOutlastWorksThroughWrappersAndEveryWayOfCalling(t *testing.T) {
 				assert.Equal(f, "trace", outlasts.Value(traceKey{}))
 				leave()
 				synctest.Wait()
-				assert.Equal(f, c.followsCaller, outlasts.Err() != nil)
+				assert.Equal(f, context.Canceled, outlasts.Err())
 			})
 		})
 	}
@@ -209,7 +208,8 @@ func TestEachCallGetsANewGoroutine(t *testing.T) {
 }
 
 func TestRegistryServesBubblesAndTheRealClockInTurn(t *testing.T) {
-	outside := breaker.NewRegistry().Command("Get", breaker.Timeout(time.Minute))
+	outsideRegistry := breaker.NewRegistry()
+	outside := outsideRegistry.Command("Get", breaker.Timeout(time.Minute))
 	var calls atomic.Int64
 	quick := func(ctx context.Context) error {
 		ctx.Done()
@@ -227,6 +227,11 @@ func TestRegistryServesBubblesAndTheRealClockInTurn(t *testing.T) {
 				_, err := breaker.Do(t.Context(), command, untilCancelled)
 				require.ErrorIs(t, err, breaker.ErrTimeout)
 			}
+			failing := outsideRegistry.Command(t.Name() + fmt.Sprint(calls.Load()))
+			for range 20 {
+				failing.Record(0, errDown)
+			}
+			assert.Equal(t, sleepWindow, failing.RetryAfter())
 		})
 	}
 	assert.EqualValues(t, 14, calls.Load())

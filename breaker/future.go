@@ -12,7 +12,10 @@ import (
 // Future is a call that was started earlier. It is safe for concurrent use.
 type Future[T any] struct {
 	// context is what the call waits on. Cancel ends it.
-	context callContext
+	// It is apart from the future, which must not be reachable from it: see [parentLink].
+	context *callContext
+	// owner, if set, is a context besides the parent with which an open result ends.
+	owner context.Context
 	// Whoever sets settled writes the result and then closes done.
 	settled atomic.Bool
 	done    chan struct{}
@@ -42,25 +45,31 @@ func Start[T any](
 }
 
 func newFuture[T any](parent context.Context, r *Registry) *Future[T] {
-	return &Future[T]{context: callContext{parent: parent, registry: r, deadline: never}, done: make(chan struct{})}
+	return &Future[T]{context: &callContext{parent: parent, registry: r, deadline: never}, done: make(chan struct{})}
 }
 
 // launch begins a call, and leaves the rest of it to another goroutine.
 func (f *Future[T]) launch(command *Command, k *call, fn func(context.Context) (T, error), fallback func(context.Context, error) (T, error)) {
 	if command.err != nil {
-		f.abort(command.err)
+		var none T
+		f.settle(none, command.err, nil)
 		return
 	}
-	k.begin(&f.context, command)
+	k.begin(f.context, command)
 	go func() {
-		value, wanted := f.settleWith(command, func() (T, error) { return complete(&f.context, k, fn, fallback) })
+		value, wanted := f.settleWith(command, func() (T, error) { return complete(f.context, k, fn, fallback) })
 		now := command.registry.now()
 		switch {
 		case !wanted && k.attempt.outcome == metrics.Success:
 			discard(command, value)
-		case k.attempt.abandoned || f.context.isOutlasted() || holdsResource(value):
-			// Whether an abandoned function is interrupted is for the command's settings to say.
+		case k.attempt.abandoned:
+			// Whether the function is interrupted is for the command's settings to say.
 			f.context.keep(now)
+		case f.context.isOutlasted() || holdsResource(value):
+			f.context.keep(now)
+			if f.owner != nil {
+				f.context.endWith(f.owner)
+			}
 		default:
 			f.context.end(now)
 		}
@@ -76,7 +85,7 @@ func (f *Future[T]) settleWith(command *Command, produce func() (T, error)) (val
 		if !returned {
 			crashed = &crash{recover(), debug.Stack()}
 			crashed.report(command, "breaker: panic in a started call, raised again in those who wait for it")
-			f.context.interrupt()
+			f.context.interrupt(context.Canceled)
 		}
 		wanted = f.settle(value, err, crashed)
 	}()
@@ -110,9 +119,12 @@ func (f *Future[T]) Wait() (T, error) {
 // A queued call never runs. A running function's context ends only with [InterruptOnCancel].
 func (f *Future[T]) Cancel() { f.abort(context.Canceled) }
 
-func (f *Future[T]) abort(err error) {
+// abort ends the call with an error, unless it has a result already.
+func (f *Future[T]) abort(err error) bool {
 	var none T
-	if f.settle(none, err, nil) {
-		f.context.interrupt()
+	aborted := f.settle(none, err, nil)
+	if aborted {
+		f.context.interrupt(err)
 	}
+	return aborted
 }

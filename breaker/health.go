@@ -17,8 +17,10 @@ type health struct {
 	// streak counts the latest attempts that all failed or were slow. The first ended at streakSince.
 	streak      int64
 	streakSince time.Duration
-	// retryAt is the time until which the dependency last asked to be left alone.
-	retryAt time.Duration
+	// brokenOff is how many of them failed after an early answer.
+	brokenOff int64
+	// The dependency last asked, at retrySince, to be left alone for retryAfter.
+	retrySince, retryAfter time.Duration
 }
 
 type healthBucket struct {
@@ -36,24 +38,45 @@ func (t *tally) add(other tally) {
 
 func (h *health) add(s *values, e *evidence) {
 	h.roll(s, e.end)
-	h.count(tally{1, metrics.Flag(e.verdict == failed), metrics.Flag(e.slow)})
-	if !e.isBad() {
-		h.streak = 0
-		return
+	switch {
+	case !e.afterEarly:
+		h.count(tally{1, metrics.Flag(e.verdict == failed), metrics.Flag(e.slow)})
+	case e.verdict == failed:
+		h.count(tally{errors: 1})
+		h.brokenOff++
+	case e.slow:
+		return // That has been heard.
 	}
+	switch {
+	case e.isBad():
+		h.extendStreak(e)
+	case e.early:
+		// A good start says nothing against answers that started well and then broke off.
+		h.streak = min(h.streak, h.brokenOff)
+	default:
+		h.streak, h.brokenOff = 0, 0
+	}
+}
+
+func (h *health) extendStreak(e *evidence) {
 	if h.streak == 0 {
 		h.streakSince = e.end
 	}
 	h.streak++
 	if e.retryAfter > 0 {
-		h.retryAt = e.end + min(e.retryAfter, never)
+		h.retrySince, h.retryAfter = e.end, e.retryAfter
 	}
+}
+
+// retryAfterAt returns what is left of the time that the dependency asked for.
+func (h *health) retryAfterAt(now time.Duration) time.Duration {
+	return h.retryAfter - min(h.retryAfter, max(0, now-h.retrySince))
 }
 
 func (h *health) addAnswers(n int64) {
 	if len(h.buckets) > 0 {
 		h.count(tally{calls: n})
-		h.streak = 0
+		h.streak, h.brokenOff = 0, 0
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -85,6 +86,54 @@ func TestLongSilenceEndsTheBenefitOfTheDoubt(t *testing.T) {
 		assert.Equal(f, m.Cancelled, f.leave(150*ms, true), "still before the usual answer")
 		f.repeat(1, after(200*ms, succeed))
 		assert.Equal(f, m.Cancelled, f.leave(300*ms, true))
+	})
+}
+
+func TestFirstAnswerUndoesWrongGuesses(t *testing.T) {
+	for took, want := range map[time.Duration]breaker.State{900 * ms: breaker.Closed, 120 * ms: breaker.Open} {
+		withCommand(t, nil, func(f *fixture) {
+			impatient, cancel := context.WithTimeout(f.Context(), 150*ms)
+			defer cancel()
+			for range 30 {
+				f.start(impatient, untilCancelled, nil)
+			}
+			time.Sleep(100 * ms)
+			first := f.launch(after(took, succeed))
+			time.Sleep(60 * ms)
+			require.Equal(f, breaker.Open, f.command.State())
+			require.NoError(f, waitFor(first).err)
+			assert.Equal(f, want, f.command.State())
+		})
+	}
+}
+
+func TestRefusalByAnInnerCommandOpensNoOuterCircuit(t *testing.T) {
+	withBothStrategies(t, nil, func(f *fixture) {
+		inner := f.reg.Command("Inner", breaker.RateLimit(1))
+		f.repeat(100, func(ctx context.Context) (string, error) { return breaker.Do(ctx, inner, succeed) })
+		assert.EqualValues(f, 99, f.series().Counts[m.Failure])
+		assert.Equal(f, breaker.Closed, f.command.State())
+	})
+}
+
+func TestCallThatWasGivenUpCanBeSlow(t *testing.T) {
+	withBothStrategies(t, with(breaker.SlowCallDuration(300*ms)), func(f *fixture) {
+		f.repeat(1, after(900*ms, succeed))
+		for range 19 {
+			require.Equal(f, m.Cancelled, f.leave(350*ms, true))
+		}
+		assert.Equal(f, breaker.Open, f.command.State())
+	})
+}
+
+func TestSharedRunKnowsADeadlineFromACancellation(t *testing.T) {
+	withBothStrategies(t, nil, func(f *fixture) {
+		ctx, cancel := context.WithTimeout(breaker.WithScope(f.Context()), 300*ms)
+		defer cancel()
+		_, err := breaker.DoCached(ctx, f.command, 1, untilCancelled, nil)
+		require.ErrorIs(f, err, context.DeadlineExceeded)
+		synctest.Wait()
+		f.assertEvents(events{m.Timeout: 1, m.ErrorReturned: 1})
 	})
 }
 
@@ -205,6 +254,21 @@ func TestSeveralProbesMustAllPass(t *testing.T) {
 		require.ErrorIs(f, f.do(succeed), breaker.ErrOpen)
 		time.Sleep(10 * ms)
 		assert.Equal(f, breaker.Closed, f.command.State())
+	})
+}
+
+func TestConfirmedProbePassesOnce(t *testing.T) {
+	withBothStrategies(t, with(breaker.Probes(2)), func(f *fixture) {
+		f.trip()
+		time.Sleep(sleepWindow)
+		for _, want := range []breaker.State{breaker.HalfOpen, breaker.Closed} {
+			permit, err := f.command.Begin(f.Context())
+			require.NoError(f, err)
+			permit.Release()
+			permit.Confirm()
+			require.NoError(f, permit.End(nil))
+			assert.Equal(f, want, f.command.State())
+		}
 	})
 }
 
@@ -345,7 +409,8 @@ func TestRecordTakesOurErrorsForTheirOutcomes(t *testing.T) {
 		for _, err := range []error{breaker.ErrOpen, breaker.ErrRejected, breaker.ErrRateLimited, breaker.ErrTimeout} {
 			f.command.Record(-time.Second, fmt.Errorf("other library: %w", err))
 		}
-		f.assertEvents(events{m.ShortCircuited: 1, f.rejected(): 1, m.RateLimited: 1, m.Timeout: 1, m.FallbackMissing: 4, m.ErrorReturned: 4})
+		f.command.Record(ms, breaker.AsFailure.Mark(context.DeadlineExceeded))
+		f.assertEvents(events{m.ShortCircuited: 1, f.rejected(): 1, m.RateLimited: 1, m.Timeout: 1, m.Failure: 1, m.FallbackMissing: 5, m.ErrorReturned: 5})
 		f.reg.Command("").Record(ms, nil)
 	})
 }

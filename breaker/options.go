@@ -81,9 +81,9 @@ func Classify(classifier func(error) Class) Option {
 	return Option(setting.OfFunction(setting.Classify, classifier))
 }
 
-// BadRequestErrors lists the errors that are bad requests without being marked, each by its whole
-// text or by its type, such as "redis: nil" or "*json.SyntaxError". They are found when wrapped
-// too. The default is the text of sql.ErrNoRows.
+// BadRequestErrors lists the errors that are bad requests without being marked, each by the whole
+// text of the innermost error or by a type, such as "redis: nil" or "*json.SyntaxError". The list
+// replaces the default, which is the text of sql.ErrNoRows.
 func BadRequestErrors(names ...string) Option {
 	return Option(setting.OfList(setting.BadRequestErrors, names...))
 }

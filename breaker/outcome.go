@@ -16,6 +16,8 @@ type verdict uint8
 const (
 	saysNothing verdict = iota
 	answered
+	// wasSlow is for an attempt that was given up, but not before it had become slow.
+	wasSlow
 	failed
 )
 
@@ -51,7 +53,11 @@ func (a *attempt) concludeWith(left, err error) error {
 	case AsIgnored:
 		a.outcome = metrics.Cancelled
 	default:
-		a.outcome, a.verdict, a.retryAfter = metrics.Failure, failed, retryAfterOf(err)
+		a.outcome = metrics.Failure
+		// A refusal by a command within this one is ours, and not the dependency's.
+		if _, refused := errors.AsType[*RefusedError](err); !refused {
+			a.verdict, a.retryAfter = failed, retryAfterOf(err)
+		}
 	}
 	return err
 }
@@ -69,8 +75,16 @@ func (a *attempt) timedOut() {
 // wasLeft tells a caller who was impatient from one who gave up on a dependency that hangs.
 func (a *attempt) wasLeft(byDeadline bool) {
 	a.outcome, a.callerLeft = metrics.Cancelled, true
-	if a.command.isOverdue(a, byDeadline) {
+	switch {
+	case a.command.isOverdue(a, byDeadline):
 		a.outcome, a.verdict = metrics.Timeout, failed
+	case a.answering && byDeadline:
+		a.verdict = answered
+	case a.answering:
+		// Cancelling is how a caller says that it has had enough of a stream.
+		a.outcome, a.verdict = metrics.Success, answered
+	case a.isSlow() && a.silence() >= a.took:
+		a.verdict = wasSlow
 	}
 }
 
@@ -106,8 +120,8 @@ func contextError(ctx context.Context) error {
 // that another library protects, or that is timed already.
 //
 // A call that took the whole [Timeout] is a timeout, whatever its error. An error that matches
-// [context.Canceled] or [context.DeadlineExceeded] is taken as the caller's leaving, and one that
-// matches an error of this package, such as [ErrOpen], as that outcome.
+// [context.Canceled] or [context.DeadlineExceeded] is taken as the caller's leaving, unless it is
+// marked or classified, and one that matches an error of this package, such as [ErrOpen], as that outcome.
 //
 // The circuit opens and closes by these calls as by any others, but cannot refuse them.
 func (c *Command) Record(took time.Duration, err error) {
@@ -141,7 +155,7 @@ func (a *attempt) replay(took time.Duration, err error) {
 	switch {
 	case errors.Is(err, ErrTimeout):
 		a.outcome, a.verdict = metrics.Timeout, failed
-	case errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled):
+	case (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)) && a.command.classify(a.settings, err) == AsUsual:
 		_ = a.concludeWith(err, nil)
 	default:
 		_ = a.conclude(context.Background(), err)

@@ -26,13 +26,21 @@ type answerTimes struct {
 	recent []uint32
 	next   int
 	lastAt time.Duration
-	// gaveUp counts the callers who have left since the last answer, from firstGaveUp on.
-	gaveUp      int64
-	firstGaveUp time.Duration
+	// backlog is by how many the callers who gave up have outnumbered the answers, since backlogSince.
+	backlog      int64
+	backlogSince time.Duration
+	// longestGuess is the longest wait that was called overdue before any answer was known.
+	longestGuess time.Duration
+}
+
+// disprovesGuesses reports whether an answer is the first, and shows that the callers who were
+// taken to have met a hang had only left early.
+func (t *answerTimes) disprovesGuesses(took time.Duration) bool {
+	return len(t.recent) == 0 && t.longestGuess > 0 && took > t.longestGuess
 }
 
 func (t *answerTimes) add(micros uint32, times int64, now time.Duration) {
-	t.lastAt, t.gaveUp = now, 0
+	t.lastAt, t.backlog = now, max(0, t.backlog-times)
 	for range min(times, answersKept) {
 		if len(t.recent) < answersKept {
 			t.recent = append(t.recent, micros)
@@ -43,41 +51,61 @@ func (t *answerTimes) add(micros uint32, times int64, now time.Duration) {
 	}
 }
 
-func (t *answerTimes) noteGivingUp(now time.Duration) {
-	if t.gaveUp == 0 {
-		t.firstGaveUp = now
+// giveUp notes a caller's leaving, and reports whether the answer was overdue by then.
+func (t *answerTimes) giveUp(s *values, waited time.Duration, byDeadline bool, now time.Duration) bool {
+	volume := max(1, s.number(setting.VolumeThreshold))
+	if t.backlog == 0 {
+		t.backlogSince = now
 	}
-	t.gaveUp++
+	// The bound lets a dependency that has recovered soon work the backlog off.
+	t.backlog = min(t.backlog+1, 2*volume)
+	// Once most callers have been giving up for a whole window, there is no benefit of the doubt.
+	suspect := t.backlog >= volume && now-t.backlogSince >= s.duration(setting.Window)
+
+	limit := guessOverdue(s, byDeadline, suspect)
+	if len(t.recent) == 0 {
+		if waited >= limit {
+			t.longestGuess = max(t.longestGuess, waited)
+		}
+		return waited >= limit
+	}
+	learned := t.learnedOverdue(s, suspect, now)
+	if now-t.lastAt > answerLife {
+		learned = min(learned, limit)
+	}
+	return waited >= learned
 }
 
-// overdueAfter returns the wait from which on a caller's leaving is a timeout.
-func (t *answerTimes) overdueAfter(s *values, byDeadline bool, now time.Duration) time.Duration {
-	halfTimeout := cmp.Or(s.duration(setting.Timeout), time.Duration(setting.Table[setting.Timeout].Default)) / 2
-	// Once many callers have left and none has been answered for a whole window, the dependency
-	// no longer gets the benefit of the doubt.
-	silent := t.gaveUp >= max(1, s.number(setting.VolumeThreshold)) && now-t.firstGaveUp >= s.duration(setting.Window)
+func halfTimeout(s *values) time.Duration {
+	return cmp.Or(s.duration(setting.Timeout), time.Duration(setting.Table[setting.Timeout].Default)) / 2
+}
 
-	// A deadline is the time that a caller expected to be enough. A cancellation can have any cause.
-	guess := halfTimeout
-	if byDeadline || silent {
-		guess = min(guess, shortestGuess)
+// guessOverdue is for a dependency that has given no answer to go by. A deadline is the time that a
+// caller expected to be enough, while a cancellation can have any cause.
+func guessOverdue(s *values, byDeadline, suspect bool) time.Duration {
+	switch {
+	case byDeadline && suspect:
+		return shortestOverdue
+	case byDeadline || suspect:
+		return min(halfTimeout(s), shortestGuess)
 	}
-	if len(t.recent) == 0 {
-		return guess
-	}
-	slowest := time.Duration(slices.Max(t.recent)) * time.Microsecond
-	// The margin narrows for a slow dependency, or it would reach past the timeout.
-	limit := min(3*slowest, max(halfTimeout, slowest+slowest/4))
-	if silent {
+	return halfTimeout(s)
+}
+
+func (t *answerTimes) learnedOverdue(s *values, suspect bool, now time.Duration) time.Duration {
+	if suspect && now-t.lastAt >= s.duration(setting.Window) {
+		// One slow answer must not hide a hang for good.
 		var sorted [answersKept]uint32
 		n := copy(sorted[:], t.recent)
 		slices.Sort(sorted[:n])
-		limit = time.Duration(sorted[n/2]) * time.Microsecond
+		return time.Duration(sorted[n/2]) * time.Microsecond
 	}
-	if now-t.lastAt > answerLife {
-		limit = min(limit, guess)
+	slowest := time.Duration(slices.Max(t.recent)) * time.Microsecond
+	if suspect {
+		return slowest + slowest/4
 	}
-	return max(limit, shortestOverdue)
+	// The margin narrows for a slow dependency, or it would reach past the timeout.
+	return min(3*slowest, max(halfTimeout(s), slowest+slowest/4))
 }
 
 // isOverdue reports whether an attempt that was given up had waited for too long.
@@ -86,9 +114,12 @@ func (c *Command) isOverdue(a *attempt, byDeadline bool) bool {
 	if waited < shortestOverdue {
 		return false
 	}
+	// The pauses within an answer have little to do with how soon answers begin.
+	if a.answering && waited < max(guessOverdue(a.settings.values, byDeadline, false), 2*time.Duration(a.progress.longestWait.Load())) {
+		return false
+	}
 	c.lockAt(a.end)
 	defer c.mu.Unlock()
 	c.flushRuns()
-	c.answers.noteGivingUp(a.end)
-	return waited >= c.answers.overdueAfter(a.settings.values, byDeadline, a.end)
+	return c.answers.giveUp(a.settings.values, waited, byDeadline, a.end)
 }

@@ -1,6 +1,7 @@
 package breaker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -23,6 +24,8 @@ type Permit struct {
 	stage permitStage
 	// earlyEnd is the error of an End that came before the function of DoWithPermit returned.
 	earlyEnd *error
+	// abandonedWith is the error of a call that Abandon has counted.
+	abandonedWith error
 }
 
 type permitStage uint8
@@ -32,6 +35,8 @@ const (
 	inFunction permitStage = iota
 	holdingPlace
 	released
+	// abandoned has been counted, and still holds its place.
+	abandoned
 	ended
 )
 
@@ -63,8 +68,9 @@ func (c *Command) Begin(ctx context.Context) (*Permit, error) {
 }
 
 // DoWithPermit is [DoWithFallback] for a result that is still arriving when fn returns. If fn
-// returns in time and without an error, the permit is released, and the call is counted only at
-// [Permit.End]. Whenever fn has returned a result, call [Permit.Close] once that has been used.
+// returns in time and without an error, the permit is released and, unless it is a probe,
+// confirmed. The call is counted only at [Permit.End]. Whenever fn has returned a result,
+// call [Permit.Close] once that has been used.
 func DoWithPermit[T any](
 	ctx context.Context,
 	command *Command,
@@ -92,10 +98,13 @@ func (p *Permit) attach(parent context.Context) {
 func (p *Permit) handOver() {
 	p.mu.Lock()
 	p.release()
+	p.call.attempt.answering = true
 	early := p.earlyEnd
 	p.mu.Unlock()
 	if early != nil {
 		_ = p.End(*early)
+	} else if !p.IsProbe() {
+		p.Confirm()
 	}
 }
 
@@ -158,8 +167,7 @@ func (p *Permit) leavePool() {
 	}
 }
 
-// IsProbe reports whether a half-open circuit is waiting for this call. A probe that may last
-// long should [Permit.Confirm].
+// IsProbe reports whether a half-open circuit is waiting for this call.
 func (p *Permit) IsProbe() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -167,19 +175,47 @@ func (p *Permit) IsProbe() bool {
 	return admittedBy != nil && admittedBy.state == HalfOpen
 }
 
-// Confirm tells the circuit that a released call has been answered. The circuit then takes no
-// notice of how it ends, though the figures do.
+// Confirm tells the circuit that the answer to a released call has begun to arrive. A probe has then
+// passed. For any other call, the circuit still hears if it ends in an error. The caller's cancelling
+// is from now on a success.
 func (p *Permit) Confirm() {
 	p.mu.Lock()
-	a, open := p.call.attempt, p.stage == released
-	if open {
+	own := &p.call.attempt
+	if p.stage != released || own.heard {
+		p.mu.Unlock()
+		return
+	}
+	a := *own
+	own.answering, own.heard = true, true
+	p.mu.Unlock()
+	a.end, a.verdict = p.now(), answered
+	a.command.judgeEarly(&a)
+}
+
+// Excuse keeps the circuit from hearing how a released call ends, though the figures will show it.
+// It is for a stream that has lasted so long that its end says nothing about opening a new one.
+func (p *Permit) Excuse() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stage == released {
 		p.call.attempt.admittedBy = nil
 	}
-	p.mu.Unlock()
-	if open && a.admittedBy != nil {
-		a.end, a.verdict = p.now(), answered
-		a.command.judgeEarly(&a)
+}
+
+// Abandon counts a call now, though its work has not stopped, because its timeout has passed or its
+// caller has left with the context's error why. The call keeps its place until End.
+func (p *Permit) Abandon(why error) {
+	p.mu.Lock()
+	if p.stage != holdingPlace {
+		p.mu.Unlock()
+		return
 	}
+	k := p.call
+	k.attempt.lane, k.attempt.inGate = nil, false
+	k.attempt.stop(p.now())
+	p.stage, p.abandonedWith = abandoned, k.attempt.concludeWith(cmp.Or(why, context.Canceled), nil)
+	p.mu.Unlock()
+	k.record(k.fallbackOutcome(false))
 }
 
 // End counts the call by its error, and returns the error that [Do] would. Only the first End
@@ -203,6 +239,10 @@ func (p *Permit) End(err error) error {
 		p.leavePool()
 	case released:
 		a.end = p.now()
+	case abandoned:
+		p.leavePool()
+		a.command.leaveRunGate(a)
+		return because(p.abandonedWith, err)
 	default:
 		return err
 	}

@@ -70,26 +70,33 @@ func (c *Command) recordUnderLock(a *attempt, fallbackOutcome metrics.Count) {
 	if a.ran && a.outcome != metrics.Cancelled {
 		b.recordLatency(a, fallbackOutcome == fallbackPending)
 	}
-	c.judge(a)
+	c.judge(a, false)
 	c.unlockAndRunHooks()
 }
 
-// judgeEarly tells the circuit of an attempt that will be counted later.
+// judgeEarly tells the circuit of an answer that is still arriving, and will be counted later.
+// Otherwise it would hear of quick errors long before it heard of slow successes.
 func (c *Command) judgeEarly(a *attempt) {
 	c.lockAt(a.end)
-	c.flushRuns()
-	c.judge(a)
+	if !c.isRoutine(a) {
+		c.flushRuns()
+	}
+	c.judge(a, true)
 	c.unlockAndRunHooks()
 }
 
 // judge tells the circuit of an attempt. It needs the command's lock.
-func (c *Command) judge(a *attempt) {
+func (c *Command) judge(a *attempt, early bool) {
 	s := c.settings.Load().values
-	if a.verdict == answered {
+	if a.verdict == answered && (!a.heard || a.answerTime() > a.took) {
+		if c.answers.disprovesGuesses(a.answerTime()) {
+			c.circuit.close(a.end)
+			c.announce(a.end)
+		}
 		c.answers.add(micros(a.answerTime()), 1, a.end)
 	}
 	if before := a.admittedBy; before != nil {
-		c.circuit.judge(s, before, &evidence{a.verdict, a.isSlow(), a.began, a.end, a.retryAfter})
+		c.circuit.judge(s, before, &evidence{a.verdict, a.isSlow(), early, a.heard, a.began, a.end, a.retryAfter})
 		if c.circuit.phase.Load() != before {
 			c.announce(a.end)
 		}

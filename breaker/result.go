@@ -16,18 +16,24 @@ type (
 	contextCloser     interface{ Close(context.Context) error }
 	rollbacker        interface{ Rollback() error }
 	contextRollbacker interface{ Rollback(context.Context) error }
+	// releaser is a connection from a pool, and row a single row, which only reading it frees.
+	releaser interface{ Release() }
+	row      interface{ Scan(...any) error }
 )
 
 // resourceTypes is what a value that is still open looks like. The last is a gRPC stream.
 var resourceTypes = []reflect.Type{
 	reflect.TypeFor[io.Closer](), reflect.TypeFor[plainCloser](), reflect.TypeFor[contextCloser](),
 	reflect.TypeFor[rollbacker](), reflect.TypeFor[contextRollbacker](),
-	reflect.TypeFor[io.Reader](), reflect.TypeFor[interface{ RecvMsg(any) error }](),
+	reflect.TypeFor[releaser](), reflect.TypeFor[row](), reflect.TypeFor[interface{ RecvMsg(any) error }](),
 }
 
+// A reader is open too, unless it knows its length, as those of memory do.
+var readerType, sizedType = reflect.TypeFor[io.Reader](), reflect.TypeFor[interface{ Len() int }]()
+
 // resourceDepth is through how many structs and collections a resource is found. That reaches
-// the body of an *http.Response in a wrapper, or the rows of each *sql.Row in a slice.
-const resourceDepth = 2
+// the body of each *http.Response in a slice of wrappers.
+const resourceDepth = 3
 
 var holdsResourceByType sync.Map // of reflect.Type to bool
 
@@ -35,7 +41,9 @@ var holdsResourceByType sync.Map // of reflect.Type to bool
 func holdsResource[T any](result T) bool {
 	t := reflect.TypeFor[T]()
 	switch t.Kind() {
-	case reflect.Pointer, reflect.Struct, reflect.Slice, reflect.Map:
+	case reflect.Pointer, reflect.Struct, reflect.Slice, reflect.Array, reflect.Map:
+	case reflect.Func: // such as an iterator
+		return !isZero(result)
 	case reflect.Interface:
 		if t = reflect.TypeOf(result); t == nil {
 			return false
@@ -48,11 +56,11 @@ func holdsResource[T any](result T) bool {
 		holds = typeHoldsResource(t, resourceDepth)
 		holdsResourceByType.Store(t, holds)
 	}
-	return holds.(bool) && !isNil(result)
+	return holds.(bool) && !isZero(result)
 }
 
 func typeHoldsResource(t reflect.Type, depth int) bool {
-	if slices.ContainsFunc(resourceTypes, t.Implements) {
+	if slices.ContainsFunc(resourceTypes, t.Implements) || (t.Implements(readerType) && !t.Implements(sizedType)) {
 		return true
 	}
 	if t.Kind() == reflect.Pointer {
@@ -60,7 +68,7 @@ func typeHoldsResource(t reflect.Type, depth int) bool {
 	}
 	switch kind := t.Kind(); {
 	case depth == 0:
-	case kind == reflect.Slice || kind == reflect.Map:
+	case kind == reflect.Slice || kind == reflect.Array || kind == reflect.Map:
 		return typeHoldsResource(t.Elem(), depth-1)
 	case kind == reflect.Struct:
 		for field := range t.Fields() {
@@ -72,10 +80,7 @@ func typeHoldsResource(t reflect.Type, depth int) bool {
 	return false
 }
 
-func isNil(result any) bool {
-	value := reflect.ValueOf(result)
-	return !value.IsValid() || (value.Kind() == reflect.Pointer && value.IsNil())
-}
+func isZero(result any) bool { return reflect.ValueOf(result).IsZero() }
 
 // closeLimit is the time for closing a result that takes a context to do so.
 const closeLimit = 5 * time.Second
@@ -106,6 +111,10 @@ func closeResult(result any) error {
 		return result.Close(ctx)
 	case plainCloser:
 		result.Close()
+	case releaser:
+		result.Release()
+	case row:
+		return result.Scan()
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/fusebox/fusebox/breaker"
 	"github.com/fusebox/fusebox/internal/testkit"
+	"github.com/fusebox/fusebox/metrics"
 )
 
 // database is a driver whose every query has three rows. What is under test is how package sql
@@ -99,6 +101,17 @@ func TestOpenResultsWorkLongAfterTheCall(t *testing.T) {
 			p.rows, err = query(ctx)
 			return p, err
 		}, func(p page) { readAll(p.rows) })
+		eachWay(f, func(ctx context.Context) ([]*page, error) {
+			rows, err := query(ctx)
+			return []*page{{rows}}, err
+		}, func(pages []*page) { readAll(pages[0].rows) })
+		eachWay(f, func(ctx context.Context) (func() context.Context, error) {
+			return func() context.Context { return ctx }, nil
+		}, func(kept func() context.Context) {
+			_, hasDeadline := kept().Deadline()
+			assert.False(f, hasDeadline, "one that has passed would fail every dial")
+			require.NoError(f, kept().Err())
+		})
 		eachWay(f, func(ctx context.Context) (*sql.Row, error) { return db.QueryRowContext(ctx, ""), nil },
 			func(row *sql.Row) { require.NoError(f, row.Scan(new(int))) })
 		eachWay(f, func(ctx context.Context) (*sql.Tx, error) { return db.BeginTx(ctx, nil) }, func(tx *sql.Tx) { require.NoError(f, tx.Commit()) })
@@ -131,6 +144,69 @@ func TestOpenResultStillEndsWithItsCaller(t *testing.T) {
 	})
 }
 
+func TestGoroutineThatHoldsOnlyTheChannelStillHearsOfTheEnd(t *testing.T) {
+	withBothStrategies(t, nil, func(f *fixture) {
+		ctx, cancel := context.WithCancel(f.Context())
+		connection, _ := breaker.Do(ctx, f.command, func(ctx context.Context) (*resource, error) {
+			opened, done := new(resource), ctx.Done()
+			go func() {
+				<-done
+				_ = opened.Close()
+			}()
+			return opened, nil
+		})
+		for range 5 {
+			runtime.GC()
+			time.Sleep(time.Minute)
+		}
+		require.Zero(f, connection.closed.Load())
+		cancel()
+		synctest.Wait()
+		assert.EqualValues(f, 1, connection.closed.Load())
+	})
+}
+
+func TestContextEndsWithAResultThatIsNotOpen(t *testing.T) {
+	withBothStrategies(t, nil, func(f *fixture) {
+		for _, value := range []any{strings.NewReader("text"), struct{ db *sql.DB }{}, (*sql.Rows)(nil), time.Now(), map[string]any{}, nil} {
+			var kept context.Context
+			_, _ = breaker.Do(f.Context(), f.command, func(ctx context.Context) (any, error) {
+				kept = ctx
+				return value, nil
+			})
+			require.ErrorIs(f, kept.Err(), context.Canceled, "%T", value)
+		}
+	})
+}
+
+func TestSharedResultIsUsedOrClosedWhenItsCallerLeavesAsItComes(t *testing.T) {
+	const calls = 2000
+	command, opened, taken := breaker.NewRegistry().Command("Get", breaker.Timeout(time.Minute), breaker.ForceClosed(true)), new(resource), int64(0)
+	for range calls {
+		ctx, cancel := context.WithCancel(breaker.WithScope(t.Context()))
+		if _, err := breaker.DoCached(ctx, command, 1, func(context.Context) (*resource, error) {
+			cancel()
+			return opened, nil
+		}, nil); err == nil {
+			taken++
+		}
+	}
+	testkit.Eventually(t, func(t *assert.CollectT) {
+		totals := command.Totals()
+		assert.EqualValues(t, calls, taken+opened.closed.Load())
+		assert.EqualValues(t, calls, totals.Calls()+totals[metrics.Cancelled])
+	})
+}
+
+// These are the two results of pgx's pool that have no Close.
+type (
+	scanOnly         struct{ held *resource }
+	pooledConnection struct{ held *resource }
+)
+
+func (r scanOnly) Scan(...any) error { return r.held.Close() }
+func (c pooledConnection) Release()  { _ = c.held.Close() }
+
 type resource struct {
 	io.Reader
 	closed atomic.Int64
@@ -157,6 +233,9 @@ func TestLateResultIsClosed(t *testing.T) {
 		_, _ = breaker.Do(f.Context(), f.command, slowly(tx))
 		_, _ = breaker.Do(f.Context(), f.command, slowly(&http.Response{Body: body}))
 		_, _ = breaker.Do(f.Context(), f.command, slowly[*sql.Rows](nil))
+		pooled := new(resource)
+		_, _ = breaker.Do(f.Context(), f.command, slowly(scanOnly{pooled}))
+		_, _ = breaker.Do(f.Context(), f.command, slowly(pooledConnection{pooled}))
 		got, err := breaker.Do(f.Context(), f.command, slowly[io.Reader](plain))
 		assert.Nil(f, got)
 		require.ErrorIs(f, err, breaker.ErrTimeout)
@@ -164,6 +243,7 @@ func TestLateResultIsClosed(t *testing.T) {
 		breaker.Start(f.Context(), f.command, slowly(cancelled), nil).Cancel()
 		time.Sleep(time.Minute)
 		assert.Equal(f, []int64{1, 1, 1, 1}, []int64{d.rollbacks.Load(), plain.closed.Load(), body.closed.Load(), cancelled.closed.Load()})
+		assert.EqualValues(f, 2, pooled.closed.Load())
 		assert.Empty(f, f.log.String())
 	})
 }
@@ -181,17 +261,20 @@ func TestResultThatAFallbackReplacesLosesItsContext(t *testing.T) {
 	})
 }
 
-// longLived is a parent context that counts the children tied to it.
+// longLived is a parent context that shows the children tied to it.
 type longLived struct {
 	context.Context
-	children atomic.Int64
+	children sync.Map
 }
 
 func (l *longLived) Value(any) any { return nil }
 
-func (l *longLived) AfterFunc(func()) func() bool {
-	l.children.Add(1)
-	return func() bool { return l.children.Add(-1) >= 0 }
+func (l *longLived) AfterFunc(f func()) func() bool {
+	l.children.Store(&f, nil)
+	return func() bool {
+		_, found := l.children.LoadAndDelete(&f)
+		return found
+	}
 }
 
 func TestNothingLeaksUnderALongLivedContext(t *testing.T) {
@@ -206,7 +289,12 @@ func TestNothingLeaksUnderALongLivedContext(t *testing.T) {
 		rows, err = breaker.Start(parent, command, query, nil).Wait()
 		require.NoError(t, err)
 		require.NoError(t, rows.Close())
-		_, _ = breaker.Do(parent, command, func(ctx context.Context) (io.Reader, error) { return strings.NewReader(""), ctx.Err() })
+		rows, err = breaker.Do(parent, command, func(ctx context.Context) (*sql.Rows, error) { return breaker.Do(ctx, command, query) })
+		require.NoError(t, err)
+		require.NoError(t, rows.Close())
+		rows, err = breaker.DoCached(breaker.WithScope(parent), command, 1, query, nil)
+		require.NoError(t, err)
+		require.NoError(t, rows.Close())
 		require.NoError(t, breaker.Run(parent, command, func(ctx context.Context) error {
 			_, cancel := breaker.Outlast(ctx)
 			cancel(nil)
@@ -215,6 +303,10 @@ func TestNothingLeaksUnderALongLivedContext(t *testing.T) {
 	}
 	testkit.Eventually(t, func(t *assert.CollectT) {
 		runtime.GC()
-		assert.Zero(t, parent.children.Load())
+		left := 0
+		for range parent.children.Range {
+			left++
+		}
+		assert.Zero(t, left)
 	})
 }

@@ -38,9 +38,8 @@ func run[T any](ctx context.Context, k *call, fn func(context.Context) (T, error
 	return value, err
 }
 
-// functionContext returns the context for the function. If it needs one of its own, room gives
-// the memory for that.
-func (k *call) functionContext(ctx context.Context, room func() *callContext) context.Context {
+// functionContext returns the context for the function.
+func (k *call) functionContext(ctx context.Context) context.Context {
 	a := &k.attempt
 	if k.functionParent != nil {
 		ctx = k.functionParent
@@ -49,8 +48,7 @@ func (k *call) functionContext(ctx context.Context, room func() *callContext) co
 	case k.permit != nil:
 		k.permit.attach(ctx)
 	case a.settings.interrupts():
-		a.context = room()
-		a.context.parent, a.context.registry, a.context.deadline = ctx, a.command.registry, a.deadline()
+		a.context = &callContext{parent: ctx, registry: a.command.registry, deadline: a.deadline()}
 	default:
 		return ctx
 	}
@@ -68,7 +66,7 @@ func (k *call) crashed() {
 }
 
 func runInline[T any](ctx context.Context, k *call, fn func(context.Context) (T, error)) (value T, err error) {
-	ctx = k.functionContext(ctx, func() *callContext { return new(callContext) })
+	ctx = k.functionContext(ctx)
 	returned := false
 	// Nothing is recovered, so a panic goes on with its stack whole.
 	defer func() {
@@ -89,7 +87,7 @@ func runIsolated[T any](ctx context.Context, k *call, fn func(context.Context) (
 	a := &k.attempt
 	t := &task[T]{fn: fn}
 	t.command, t.pool, t.wake = a.command, a.settings.pool, make(chan struct{}, 1)
-	t.functionContext = k.functionContext(ctx, func() *callContext { return &t.room })
+	t.functionContext = k.functionContext(ctx)
 	t.ownContext = a.context
 	go t.run()
 
@@ -121,7 +119,6 @@ type handover struct {
 	pool            *pool
 	functionContext context.Context
 	ownContext      *callContext
-	room            callContext
 	end             time.Duration
 	crash           *crash
 	wake            chan struct{}

@@ -12,6 +12,9 @@ var ErrNoScope = errors.New("breaker: the context has no request scope; call bre
 
 // scope is what the calls of one request share.
 type scope struct {
+	// request is the context that the scope was made for.
+	request context.Context
+
 	// mu guards all of it, the entries of the log and the cache included.
 	mu       sync.Mutex
 	log      []*logEntry
@@ -31,7 +34,7 @@ func WithScope(ctx context.Context) context.Context {
 	if !scopesInUse.Load() {
 		scopesInUse.Store(true)
 	}
-	return context.WithValue(ctx, scopeKey{}, new(scope))
+	return context.WithValue(ctx, scopeKey{}, &scope{request: ctx})
 }
 
 // HasScope reports whether a context descends from [WithScope].

@@ -74,12 +74,17 @@ var outages = []scenario{
 	{"hangs, and callers cancel at 800 ms", outage(20*ms, cancelsAfter(800*ms), hangs, 7*second)},
 	{"hangs from the start, and callers' deadlines are 200 ms", outage(0, withDeadline(200*ms), hangs, 7*second)},
 	{"hangs from the start, and callers cancel at 300 ms", outage(0, cancelsAfter(300*ms), hangs, 15*second)},
+	{"hangs from the start, and callers' deadlines are 50 ms", outage(0, withDeadline(50*ms), hangs, 15*second)},
+	{"took 100 ms, hangs 90% of calls, and callers leave at 250 ms", outage(100*ms, withDeadline(250*ms), mostly(0.9, hangs, answers(200, 100*ms)), 20*second)},
 	{"took 400 ms, hangs, and callers cancel at 800 ms", outage(400*ms, cancelsAfter(800*ms), hangs, 7*second)},
 	{"slows to the callers' deadline, and then hangs", func(w *world) error {
 		w.load(12*second, 50, withDeadline(800*ms), answers(200, 650*ms))
 		return w.opensWithin(15*second, w.load(30*second, 50, withDeadline(800*ms), hangs))
 	}},
 	{"answers 200, and cuts the body off", outage(20*ms, patient, sends("application/json", 1, ms, io.ErrUnexpectedEOF), 6*second)},
+	{"the same, at one call a second", func(w *world) error {
+		return w.opensWithin(25*second, w.load(minute, 1, patient, sends("application/json", 1, ms, io.ErrUnexpectedEOF)))
+	}},
 	{"answers 200, and the body stalls", outage(20*ms, patient, sends("application/json", 1, time.Hour, io.EOF), 12*second)},
 	{"the body stalls, and callers' deadlines are 800 ms", outage(20*ms, withDeadline(800*ms), sends("application/json", 1, time.Hour, io.EOF), 7*second)},
 	{"stops reading uploads", outage(20*ms, uploads(kilobytes(15)), receives(time.Hour), 7*second)},
@@ -105,6 +110,11 @@ var falseAlarms = []scenario{
 	{"takes 300 ms, and most callers have 150 ms left", func(w *world) error {
 		w.warmUp(300 * ms)
 		return healthy(mostly(0.9, withDeadline(150*ms), patient), answers(200, 300*ms))(w)
+	}},
+	{"the same, from a cold start", func(w *world) error {
+		hurried := mostly(0.7, withDeadline(150*ms), patient)
+		w.load(second, 100, hurried, answers(200, 300*ms))
+		return healthy(hurried, answers(200, 300*ms))(w)
 	}},
 	{"takes 20 ms, and most callers cancel at 10 ms", healthy(mostly(0.9, cancelsAfter(10*ms), patient), answers(200, 20*ms))},
 	{"takes 2 or 80 ms, and most callers have 40 ms left", func(w *world) error {
@@ -136,6 +146,11 @@ var falseAlarms = []scenario{
 	{"takes 1.5 s to receive each upload", served(uploads(kilobytes(15)), receives(100*ms))},
 	{"gets uploads whose source fails", healthy(uploads(func() io.Reader { return iotest.ErrReader(os.ErrPermission) }), receives(ms))},
 	{"takes 20 s to send each download", served(patient, sends("application/zip", 100, 200*ms, io.EOF))},
+	{"the same, and answers 10% of calls with 500", healthy(patient, mostly(0.9, sends("application/zip", 100, 200*ms, io.EOF), answers(500, 5*ms)))},
+	{"sends a line every 200 ms until its callers cancel", func(w *world) error {
+		w.warmUp(2 * ms)
+		return healthy(cancelsAfter(1150*ms), sends("text/plain", 100, 200*ms, io.EOF))(w)
+	}},
 	{"sends an event every 20 s", served(patient, sends("text/event-stream", 2, 20*second, io.EOF))},
 	{"has 1,024 idle gRPC streams beside a unary method", idleStreams},
 }

@@ -25,13 +25,18 @@ func Middleware(reg *breaker.Registry, options ...breaker.Option) echo.Middlewar
 			}
 			request, response := c.Request(), c.Response()
 			original := response.Writer
+			var ours *http.Request
 			defer func() {
-				c.SetRequest(request)
+				// A request that the handler has set stays, as it would without us.
+				if c.Request() == ours {
+					c.SetRequest(request)
+				}
 				response.Writer = original
 			}()
 			command := reg.Command(knownMethod(request.Method)+" "+c.Path(), options...)
 			status, refusal := guard.Serve(command, original, request, func(w http.ResponseWriter, r *http.Request) int {
 				response.Writer = w
+				ours = r
 				c.SetRequest(r)
 				err = next(c)
 				return statusOf(err)

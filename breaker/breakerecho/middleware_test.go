@@ -48,6 +48,21 @@ func TestOutcomes(t *testing.T) {
 	}
 }
 
+func TestOuterMiddlewareSeesTheRequestThatAHandlerSet(t *testing.T) {
+	router, replaced := echo.New(), httptest.NewRequest(http.MethodGet, "/other", nil)
+	router.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			defer func() { assert.Same(t, replaced, c.Request()) }()
+			return next(c)
+		}
+	}, breakerecho.Middleware(breaker.NewRegistry()))
+	router.GET("/", func(c echo.Context) error {
+		c.SetRequest(replaced)
+		return nil
+	})
+	assert.Equal(t, http.StatusOK, send(router, http.MethodGet, "/").Code)
+}
+
 func TestClientsCannotMakeUpCommands(t *testing.T) {
 	reg, router := breaker.NewRegistry(), echo.New()
 	router.Use(breakerecho.Middleware(reg))

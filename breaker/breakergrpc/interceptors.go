@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -42,7 +43,7 @@ func UnaryClientInterceptor(reg *breaker.Registry, options ...breaker.Option) gr
 			return withStatus(err)
 		}
 		defer permit.Close()
-		return end(permit, invoke(permit.Context(), method, request, reply, cc, opts...))
+		return end(ctx, permit, invoke(permit.Context(), method, request, reply, cc, opts...))
 	}
 }
 
@@ -59,12 +60,16 @@ func (c *commands) of(method string) *breaker.Command {
 }
 
 // end counts a call by its status, and returns the error for its caller.
-func end(permit *breaker.Permit, err error) error {
+func end(caller context.Context, permit *breaker.Permit, err error) error {
 	outcome := err
 	switch code := status.Code(err); {
-	case err == nil || permit.FailsOnCode(code.String()):
-	case code == codes.Canceled:
+	case err == nil:
+	case code == codes.DeadlineExceeded && isAboutToLeave(caller):
+		permit.Abandon(context.DeadlineExceeded)
+		outcome = breaker.AsIgnored.Mark(err) // for an open stream, which cannot be abandoned
+	case isCallersMistake(code, err) || (code == codes.Canceled && !permit.FailsOnCode(code.String())):
 		outcome = breaker.AsIgnored.Mark(err)
+	case permit.FailsOnCode(code.String()):
 	default:
 		outcome = breaker.BadRequest(err)
 	}
@@ -72,6 +77,20 @@ func end(permit *breaker.Permit, err error) error {
 		return withStatus(counted)
 	}
 	return err
+}
+
+// isAboutToLeave allows for a server that gives up a little before the deadline that it was sent.
+func isAboutToLeave(caller context.Context) bool {
+	const serversMargin = 50 * time.Millisecond
+	deadline, ok := caller.Deadline()
+	return ok && time.Until(deadline) <= serversMargin
+}
+
+// isCallersMistake knows a message that is too large or cannot be encoded. gRPC gives these the
+// codes that otherwise blame the server.
+func isCallersMistake(code codes.Code, err error) bool {
+	return (code == codes.ResourceExhausted && strings.Contains(err.Error(), "larger than max")) ||
+		(code == codes.Internal && strings.Contains(err.Error(), "grpc: error while marshaling"))
 }
 
 // statusError is one of the breaker's errors, with the status that gRPC's users look for.

@@ -57,8 +57,12 @@ var hang = &health.HealthCheckRequest{}
 const check, watch = "grpc.health.v1.Health/Check", "grpc.health.v1.Health/Watch"
 
 func connect(options ...grpc.DialOption) (client health.HealthClient, stop func()) {
+	return connectTo(scripted{}, options...)
+}
+
+func connectTo(service health.HealthServer, options ...grpc.DialOption) (client health.HealthClient, stop func()) {
 	listener, server := bufconn.Listen(1<<16), grpc.NewServer()
-	health.RegisterHealthServer(server, scripted{})
+	health.RegisterHealthServer(server, service)
 	go func() { _ = server.Serve(listener) }()
 	connection, _ := grpc.NewClient("passthrough:///test", append(options, grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))...)

@@ -12,19 +12,15 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/fusebox/fusebox/breaker"
 	"github.com/fusebox/fusebox/breaker/internal/guard"
 )
 
-const (
-	// idleProbeLife is how long a stream with no message must stay open to pass as a probe.
-	idleProbeLife = time.Second
-	// A stream that breaks after longLife says nothing about opening a new one: proxies and
-	// deployments end such streams all the time.
-	longLife = 10 * time.Second
-)
+// idleProbeLife is how long a stream with no message must stay open to pass as a probe.
+const idleProbeLife = time.Second
 
 // StreamClientInterceptor protects streams. A stream is one call, counted by its final status.
 // The timeout, the concurrency limit and the latency cover only opening it.
@@ -44,7 +40,7 @@ func StreamClientInterceptor(reg *breaker.Registry, options ...breaker.Option) g
 		}()
 		s := &stream{permit: permit, desc: desc, conn: cc, start: time.Now()}
 		s.context = guard.StreamContext{Context: permit.Context(), Caller: ctx}
-		inner, err := open(&s.context, desc, cc, method, append(slices.Clip(opts), grpc.OnFinish(s.onFinish))...)
+		inner, err := open(&s.context, desc, cc, method, append(slices.Clip(opts), grpc.Header(&s.header), grpc.OnFinish(s.onFinish))...)
 		if err != nil {
 			return nil, s.finish(err)
 		}
@@ -67,6 +63,8 @@ type stream struct {
 	desc    *grpc.StreamDesc
 	conn    *grpc.ClientConn
 	start   time.Time
+	// header is set when the stream has ended, if the server had sent one.
+	header metadata.MD
 
 	open, received atomic.Bool
 	once           sync.Once
@@ -90,6 +88,17 @@ func (s *stream) SendMsg(message any) error {
 	return err
 }
 
+func (s *stream) Header() (metadata.MD, error) {
+	if !s.received.Load() {
+		s.permit.Resume()
+	}
+	header, err := s.ClientStream.Header()
+	if header != nil {
+		s.permit.Pause()
+	}
+	return header, err
+}
+
 func (s *stream) RecvMsg(message any) error {
 	// Only the first message is owed. After it, silence is normal.
 	first := !s.received.Load()
@@ -107,7 +116,7 @@ func (s *stream) RecvMsg(message any) error {
 	}
 	if err != nil || !s.desc.ServerStreams {
 		_ = s.finish(nil)
-	} else if first && s.permit.IsProbe() {
+	} else if first {
 		s.permit.Confirm()
 	}
 	return err
@@ -118,7 +127,7 @@ func (s *stream) finish(err error) error {
 		if err != nil && s.open.Load() {
 			s.excuse()
 		}
-		s.err = end(s.permit, err)
+		s.err = end(s.context.Caller, s.permit, err)
 		s.permit.Close()
 	})
 	return s.err
@@ -126,10 +135,11 @@ func (s *stream) finish(err error) error {
 
 // excuse keeps the usual ends of a subscription from counting against the server.
 func (s *stream) excuse() {
-	switch left := s.context.Caller.Err(); {
-	case errors.Is(left, context.Canceled) && s.desc.ServerStreams:
+	left := s.context.Caller.Err()
+	switch {
+	case left != nil && s.desc.ServerStreams && (errors.Is(left, context.Canceled) || len(s.header) > 0):
 		s.permit.Pause()
-	case left == nil && time.Since(s.start) >= longLife:
-		s.permit.Confirm()
+	case left == nil && time.Since(s.start) >= guard.LongStream:
+		s.permit.Excuse()
 	}
 }

@@ -126,6 +126,75 @@ func TestSilentStreamPassesAsAProbe(t *testing.T) {
 	})
 }
 
+// quiet sends headers if the request asks for them, and never a message.
+type quiet struct{ scripted }
+
+func (quiet) Watch(request *health.HealthCheckRequest, stream health.Health_WatchServer) error {
+	if request.GetService() != "" {
+		_ = stream.SendHeader(nil)
+	}
+	<-stream.Context().Done()
+	time.Sleep(time.Millisecond)
+	return nil
+}
+
+func TestHeadersTellAQuietStreamFromAHungOne(t *testing.T) {
+	for service, want := range map[string]m.Count{"headers": m.Cancelled, "": m.Timeout} {
+		for _, asksForHeader := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				reg := breaker.NewRegistry()
+				client, stop := connectTo(quiet{}, grpc.WithStreamInterceptor(breakergrpc.StreamClientInterceptor(reg)))
+				defer stop()
+				ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+				defer cancel()
+				stream, err := client.Watch(ctx, &health.HealthCheckRequest{Service: service})
+				require.NoError(t, err)
+				if asksForHeader {
+					_, _ = stream.Header()
+				}
+				_, err = stream.Recv()
+				require.Error(t, err)
+				assert.EqualValues(t, 1, reg.Command(watch).Totals()[want], "%q %t", service, asksForHeader)
+			})
+		}
+	}
+}
+
+func TestOpenSubscriptionsSpeakForTheirServer(t *testing.T) {
+	withClient(t, func(t *testing.T, reg *breaker.Registry, client health.HealthClient) {
+		ctx, cancel := context.WithCancel(t.Context())
+		for range 25 {
+			for range 3 {
+				stream, err := client.Watch(ctx, hang)
+				require.NoError(t, err)
+				_, err = stream.Recv()
+				require.NoError(t, err)
+			}
+			reg.Command(watch).Record(0, io.EOF)
+		}
+		cancel()
+		synctest.Wait()
+		assert.EqualValues(t, 75, reg.Command(watch).Totals()[m.Success])
+	})
+}
+
+func TestWhatIsTheCallersDoingSaysNothing(t *testing.T) {
+	withClient(t, func(t *testing.T, reg *breaker.Registry, client health.HealthClient) {
+		_, err := client.Check(t.Context(), endWith(codes.OK), grpc.MaxCallSendMsgSize(1))
+		assert.Equal(t, codes.ResourceExhausted, status.Code(err))
+		_, err = client.Check(t.Context(), &health.HealthCheckRequest{Service: "\xff"})
+		assert.Equal(t, codes.Internal, status.Code(err))
+		for _, left := range []time.Duration{5 * time.Millisecond, 500 * time.Millisecond} {
+			require.Equal(t, breaker.Closed, reg.Command(check).State())
+			ctx, cancel := context.WithTimeout(t.Context(), left)
+			_, err = client.Check(ctx, endWith(codes.DeadlineExceeded))
+			cancel()
+			assert.Equal(t, "scripted", status.Convert(err).Message())
+		}
+		assert.Equal(t, breaker.Open, reg.Command(check).State())
+	}, breaker.VolumeThreshold(1))
+}
+
 func TestFailureCodesCanBeChosen(t *testing.T) {
 	withClient(t, func(t *testing.T, reg *breaker.Registry, client health.HealthClient) {
 		for _, code := range []codes.Code{codes.Aborted, codes.Internal, codes.Internal} {

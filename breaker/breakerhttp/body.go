@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/fusebox/fusebox/breaker"
 	"github.com/fusebox/fusebox/breaker/internal/alarm"
+	"github.com/fusebox/fusebox/breaker/internal/guard"
 )
 
 // streamTypes starts the media types of bodies that may rightly be silent for long, or end at any time.
@@ -23,23 +25,22 @@ var streamTypes = []string{
 
 // isStream also knows a watch of the Kubernetes API, which comes as plain JSON.
 func isStream(response *http.Response) bool {
-	if response.StatusCode == http.StatusSwitchingProtocols {
-		return true
-	}
 	if response.ContentLength >= 0 {
 		return false
 	}
 	mediaType := strings.ToLower(response.Header.Get("Content-Type"))
 	return slices.ContainsFunc(streamTypes, func(start string) bool { return strings.HasPrefix(mediaType, start) }) ||
-		(response.Request != nil && strings.Contains(response.Request.URL.RawQuery, "watch=true"))
+		(response.Request != nil && watchQuery.MatchString(response.Request.URL.RawQuery))
 }
+
+var watchQuery = regexp.MustCompile(`(^|&)watch=([Tt]rue|1)(&|$)`)
 
 // responseBody ends a call by what becomes of its response's body.
 type responseBody struct {
 	body   io.ReadCloser
 	permit *breaker.Permit
-	// watched is false for a body whose call was counted at its headers.
-	watched bool
+	// streamSince is zero unless the body is a stream.
+	streamSince time.Time
 
 	mu sync.Mutex
 	// nextCheck is set while the body is in use.
@@ -57,22 +58,14 @@ type responseBody struct {
 // wrap returns the body for the caller.
 func (b *responseBody) wrap(response *http.Response, permit *breaker.Permit) io.ReadCloser {
 	b.body, b.permit = cmp.Or[io.ReadCloser](response.Body, http.NoBody), permit
-	if b.body == http.NoBody {
+	// After a switch of protocols, such as to WebSocket, the body is the connection, and needs no context.
+	if b.body == http.NoBody || response.StatusCode == http.StatusSwitchingProtocols {
 		b.finish(nil)
-		return http.NoBody
+		return b.body
 	}
 	if isStream(response) {
-		_ = permit.End(nil)
-		// After a switch of protocols, such as to WebSocket, the body is the connection.
-		if connection, ok := b.body.(io.Writer); ok {
-			return struct {
-				io.ReadCloser
-				io.Writer
-			}{b, connection}
-		}
-		return b
+		b.streamSince = time.Now()
 	}
-	b.watched = true
 	return b
 }
 
@@ -80,7 +73,7 @@ func (b *responseBody) wrap(response *http.Response, permit *breaker.Permit) io.
 func (b *responseBody) startChecking() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.watched {
+	if !b.finished {
 		b.checkAfter(b.checkInterval())
 	}
 }
@@ -102,11 +95,10 @@ func (b *responseBody) checkInterval() time.Duration {
 }
 
 func (b *responseBody) Read(p []byte) (int, error) {
-	if !b.watched {
-		return b.body.Read(p)
-	}
 	b.beginRead()
-	b.permit.Resume()
+	if b.streamSince.IsZero() {
+		b.permit.Resume()
+	}
 	n, err := b.body.Read(p)
 	err = b.endRead(err)
 	switch {
@@ -116,6 +108,9 @@ func (b *responseBody) Read(p []byte) (int, error) {
 		b.permit.Pause()
 		b.finish(nil)
 	default:
+		if !b.streamSince.IsZero() && time.Since(b.streamSince) >= guard.LongStream {
+			b.permit.Excuse()
+		}
 		b.finish(err)
 	}
 	return n, err
@@ -154,6 +149,8 @@ func (b *responseBody) check() {
 		b.stall = &stallError{limit}
 	case b.readingSince.IsZero() && !flowing:
 		b.idle = true
+	case !b.streamSince.IsZero():
+		// It is being read and cannot stall, so there is nothing more to check.
 	case limit > 0:
 		b.checkAfter(min(b.checkInterval(), limit-waited))
 	default:
@@ -168,14 +165,14 @@ func (b *responseBody) check() {
 		_ = b.body.Close()
 	case idle:
 		_ = b.permit.End(nil)
-	case flowing && waited < interval/2 && b.permit.IsProbe():
-		b.permit.Confirm()
+	case (flowing || !b.streamSince.IsZero()) && waited < interval/2:
+		b.permit.Confirm() // This is when a probe passes.
 	}
 }
 
-// waited returns for how long a read has been blocked. It needs the lock.
+// waited returns for how long a read has been owed more. It needs the lock.
 func (b *responseBody) waited() time.Duration {
-	if b.readingSince.IsZero() {
+	if b.readingSince.IsZero() || !b.streamSince.IsZero() {
 		return 0
 	}
 	return time.Since(b.readingSince)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -221,6 +222,57 @@ func TestOnlyTheServersPartInABadUploadCountsAgainstIt(t *testing.T) {
 		require.ErrorIs(s, s.post(&slowReader{1000, 0}), breaker.ErrTimeout)
 		assert.Equal(s, breaker.Open, s.reg.Command("users").State())
 	}, breaker.VolumeThreshold(1))
+}
+
+func TestRequestThatCannotBeSentSaysNothing(t *testing.T) {
+	withServer(t, readAfter(0), func(s *served) {
+		for _, spoil := range []func(*http.Request){
+			func(r *http.Request) { r.Header.Set("Authorization", "Bearer abc\n") },
+			func(r *http.Request) { r.Trailer = http.Header{"A b": nil} },
+			func(r *http.Request) { r.Method = "GET IT" },
+			func(r *http.Request) { r.URL.Scheme = "gopher" },
+			func(r *http.Request) { r.URL.RawQuery = "a=\n" },
+			func(r *http.Request) { r.ContentLength = 100 },
+		} {
+			request, _ := http.NewRequest(http.MethodPost, "http://users/", strings.NewReader("order"))
+			spoil(request)
+			_, err := s.transport.RoundTrip(request)
+			require.Error(s, err)
+			require.Equal(s, breaker.Closed, s.reg.Command("users").State(), err)
+		}
+	}, breaker.VolumeThreshold(1))
+}
+
+func TestCancellingABodyThatFlowsIsASuccess(t *testing.T) {
+	withServer(t, trickle("text/plain", 100, 700*ms), func(s *served) {
+		for range 5 {
+			s.reg.Command("users").Record(ms, nil)
+		}
+		ctx, cancel := context.WithCancel(s.Context())
+		time.AfterFunc(2*time.Second, cancel)
+		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://users/", nil)
+		response, err := s.client.Do(request)
+		require.NoError(s, err)
+		_, err = io.ReadAll(response.Body)
+		require.ErrorIs(s, err, context.Canceled)
+		s.assertOutcomes(slices.Repeat([]m.Count{m.Success}, 6)...)
+	})
+}
+
+func TestStreamThatBreaksIsAFailureAndOpensTheCircuitIfItWasYoung(t *testing.T) {
+	for life, want := range map[time.Duration]breaker.State{5 * ms: breaker.Open, time.Minute: breaker.Closed} {
+		withServer(t, func(w http.ResponseWriter, r *http.Request) {
+			trickle("application/x-ndjson", 1, life)(w, r)
+			panic(http.ErrAbortHandler)
+		}, func(s *served) {
+			for range 20 {
+				require.Error(s, s.download())
+				time.Sleep(time.Minute)
+			}
+			assert.EqualValues(s, 20, s.reg.Command("users").Totals()[m.Failure])
+			assert.Equal(s, want, s.reg.Command("users").State())
+		})
+	}
 }
 
 func TestRetryAfterPutsOffTheProbe(t *testing.T) {

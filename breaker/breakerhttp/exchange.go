@@ -5,7 +5,9 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -51,7 +53,7 @@ func (x *exchange) run(ctx context.Context, permit *breaker.Permit) (*http.Respo
 	x.upload.watch(&x.outgoing, permit)
 	response, err := x.transport.base.RoundTrip(&x.outgoing)
 	x.upload.over.Store(true)
-	if err != nil && x.upload.sourceFailed.Load() {
+	if err != nil && (x.upload.sourceFailed.Load() || isCallersMistake(err)) {
 		return nil, breaker.AsIgnored.Mark(err)
 	} else if err != nil {
 		return nil, err
@@ -59,6 +61,17 @@ func (x *exchange) run(ctx context.Context, permit *breaker.Permit) (*http.Respo
 	response.Request, response.Body = x.request, x.body.wrap(response, permit)
 	x.response.Store(response)
 	return response, x.outcome(response, permit)
+}
+
+// callersMistakes is how net/http says that a request cannot be sent as it is. It has no types for these.
+var callersMistakes = []string{
+	"net/http: invalid header", "net/http: invalid trailer", "net/http: invalid method", "unsupported protocol scheme",
+	"http: ContentLength=", "request body larger than specified content length", "can't write control character in Request.URL",
+}
+
+func isCallersMistake(err error) bool {
+	text := err.Error()
+	return slices.ContainsFunc(callersMistakes, func(mistake string) bool { return strings.Contains(text, mistake) })
 }
 
 func (x *exchange) outcome(response *http.Response, permit *breaker.Permit) error {

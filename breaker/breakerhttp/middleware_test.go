@@ -223,6 +223,42 @@ func TestHungDependencyShowsOnItsOwnCircuitAndOnTheRoute(t *testing.T) {
 	})
 }
 
+func TestStuckHandlerIsCountedAndKeepsItsPlace(t *testing.T) {
+	for _, c := range []struct {
+		option      breaker.Option
+		clientWaits time.Duration
+		status      int
+	}{{breaker.Option{}, 800 * ms, http.StatusOK}, {breaker.Timeout(time.Second), time.Hour, http.StatusGatewayTimeout}} {
+		synctest.Test(t, func(t *testing.T) {
+			reg, response := breaker.NewRegistry(breaker.MaxConcurrent(1)), httptest.NewRecorder()
+			handler := breakerhttp.Middleware(reg, c.option)(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(time.Minute) }))
+			ctx, leave := context.WithCancel(t.Context())
+			time.AfterFunc(c.clientWaits, leave)
+			go handler.ServeHTTP(response, httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
+			time.Sleep(2 * time.Second)
+			assert.EqualValues(t, 1, countsOf(reg, "http")[m.Timeout])
+			assert.Equal(t, http.StatusServiceUnavailable, send(handler, http.MethodGet, "/").Code)
+			time.Sleep(time.Minute)
+			synctest.Wait()
+			totals := reg.Command("http").Totals()
+			assert.Equal(t, []int64{2, 0}, []int64{totals.Calls(), countsOf(reg, "http")[m.Active]})
+			assert.Equal(t, c.status, response.Code)
+		})
+	}
+}
+
+func TestStreamingHandlerHoldsNoPlaceAndCanStillFail(t *testing.T) {
+	reg := breaker.NewRegistry()
+	assert.Panics(t, func() {
+		send(guarded(reg, func(w http.ResponseWriter, _ *http.Request) {
+			w.(http.Flusher).Flush()
+			assert.Zero(t, countsOf(reg, "http")[m.Active])
+			panic(http.ErrAbortHandler)
+		}), http.MethodGet, "/")
+	})
+	assert.Equal(t, []int64{1, 1}, []int64{countsOf(reg, "http")[m.Failure], countsOf(reg, "http").Calls()})
+}
+
 func TestOuterMiddlewareSeesWhatTheMuxWrote(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /users/{id}/{rest...}", func(_ http.ResponseWriter, r *http.Request) { _ = r.ParseForm() })

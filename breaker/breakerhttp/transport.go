@@ -19,7 +19,7 @@ import (
 //
 // The timeout runs until the response's headers, and starts again whenever an upload makes
 // progress. Each read of the body may then wait for [breaker.BodyTimeout], unless the response is
-// an event stream or a connection that has switched protocols.
+// a stream, such as one of server-sent events.
 type Transport struct {
 	// Name returns a request's command. The default is its host and port. Names should come
 	// from a small set, so leave out ids.

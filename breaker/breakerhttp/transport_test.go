@@ -146,6 +146,7 @@ func TestUpgradedConnectionPassesThroughBothAdapters(t *testing.T) {
 	assert.EqualValues(t, 1, countsOf(reg, "http")[m.Success], "the call does not last as long as the connection")
 	_, err = io.WriteString(response.Body.(io.Writer), "hi")
 	require.NoError(t, err)
+	require.NoError(t, response.Body.(interface{ CloseWrite() error }).CloseWrite())
 	echoed, _ := io.ReadAll(response.Body)
 	assert.Equal(t, "hi", string(echoed))
 }

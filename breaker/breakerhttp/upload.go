@@ -13,8 +13,8 @@ const (
 	// smallBody goes out in one step. Left as it is, net/http sends it with the headers.
 	smallBody = 64 << 10
 	// Socket buffers take megabytes at once and then drain unseen, so each bytesPerTimeout that
-	// have been handed over earn one more timeout, up to what the buffers can hold.
-	bytesPerTimeout   = 512 << 10
+	// have been handed over earn one more timeout.
+	bytesPerTimeout   = 32 << 10
 	mostExtraTimeouts = 4
 )
 
@@ -28,10 +28,16 @@ type uploadProgress struct {
 
 func (u *uploadProgress) watch(request *http.Request, permit *breaker.Permit) {
 	getBody := request.GetBody
-	if !hasBody(request) || (getBody != nil && request.ContentLength > 0 && request.ContentLength <= smallBody) {
+	if !hasBody(request) {
 		return
 	}
 	u.permit = permit
+	if getBody != nil && request.ContentLength > 0 && request.ContentLength <= smallBody {
+		if request.ContentLength >= bytesPerTimeout {
+			u.extend(request.ContentLength)
+		}
+		return
+	}
 	request.Body = &uploadBody{ReadCloser: request.Body, progress: u}
 	if getBody == nil {
 		return
@@ -43,6 +49,10 @@ func (u *uploadProgress) watch(request *http.Request, permit *breaker.Permit) {
 		}
 		return &uploadBody{ReadCloser: body, progress: u}, nil
 	}
+}
+
+func (u *uploadProgress) extend(sent int64) {
+	u.permit.ExtendTimeout(float64(1 + min(mostExtraTimeouts, sent/bytesPerTimeout)))
 }
 
 type uploadBody struct {
@@ -64,7 +74,7 @@ func (b *uploadBody) Read(p []byte) (int, error) {
 	}
 	if !u.over.Load() {
 		u.permit.Resume()
-		u.permit.ExtendTimeout(1 + min(mostExtraTimeouts, float64(b.sent)/bytesPerTimeout))
+		u.extend(b.sent)
 	}
 	return n, err
 }

@@ -2,6 +2,7 @@ package config_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 	"github.com/fusebox/fusebox/breaker"
 	"github.com/fusebox/fusebox/breaker/config"
 	"github.com/fusebox/fusebox/internal/testkit"
+	"github.com/fusebox/fusebox/metrics"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }
@@ -156,6 +158,24 @@ func TestListsInEachSpelling(t *testing.T) {
 	} {
 		_, _, err := load(t, "a.properties", "hystrix.command.X.classify."+line)
 		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestListOfErrorsIsNeverMisreadSilently(t *testing.T) {
+	const key = "hystrix.command.X.classify.badRequestErrors"
+	_, _, err := load(t, "a.yml", key+":\n  - redis: nil\n")
+	require.ErrorContains(t, err, "put the item in quotes")
+	_, _, err = load(t, "a.properties", key+`="redis: nil","x"`)
+	require.ErrorContains(t, err, "without brackets or quotes")
+	_, warnings, _ := load(t, "a.properties", key+"=x, sql.ErrNoRows\nhystrix.command.X.circuitBreaker.slowCallDuration=5")
+	assert.Regexp(t, `lists sql.ErrNoRows, which looks like a variable.*did you mean \S+slowCallDurationInMilliseconds`, strings.Join(warnings, " "))
+
+	for _, list := range []string{`["bad id, try again", "redis:\u00a0nil"]`, "|\n  bad id, try again\n  redis: nil\n"} {
+		command := mustLoad(t, "a.yml", key+": "+list).Command("X")
+		for _, text := range []string{"bad id, try again", "redis: nil", "bad id, give up"} {
+			command.Record(0, errors.New(text))
+		}
+		assert.Equal(t, []int64{2, 1}, []int64{command.Totals()[metrics.BadRequest], command.Totals()[metrics.Failure]}, list)
 	}
 }
 

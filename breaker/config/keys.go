@@ -115,7 +115,11 @@ func (p *property) distanceFrom(kind string, written []string) (cost int) {
 		match, distance := nearest(word, own...)
 		if i == len(written)-1 {
 			match = own[len(own)-1]
+			// A unit that is left out, as in sleepWindow, is as near as a slip of one letter.
 			distance = 3 * levenshtein.ComputeDistance(word, match)
+			if len(word) >= len("timeout") && strings.HasPrefix(match, word) {
+				distance = min(distance, 3)
+			}
 		}
 		cost += distance
 		unused = slices.DeleteFunc(unused, func(w string) bool { return w == match })

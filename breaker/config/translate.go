@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +14,11 @@ import (
 
 // maxReports bounds the warnings, and the errors, from one file.
 const maxReports = 100
+
+var (
+	unquotedItem = regexp.MustCompile(`\.classify\.\w+\[\d+]\.`)
+	variableName = regexp.MustCompile(`(^|,)\s*\w+\.(Err[A-Z]\w*|EOF|Nil)\s*($|,)`)
+)
 
 // translation is a file's hystrix.* keys on their way to becoming options.
 type translation struct {
@@ -44,6 +50,8 @@ func (t *translation) take(entry propfile.Entry, rest string) {
 		t.warn(entry, func() string {
 			return "has no effect: it configures a part of Java Hystrix or Spring that Fusebox does not have"
 		})
+	case !known && unquotedItem.MatchString(propfile.Relax(rest)):
+		t.fail(entry, errors.New(`YAML reads an item with a colon in it as a key; put the item in quotes, as in - "redis: nil"`))
 	case !known && entry.Value == "" && isHeading(rest):
 	case !known:
 		t.warn(entry, func() string { return explainUnknown(rest, entry.Value) })
@@ -60,6 +68,11 @@ func (t *translation) take(entry propfile.Entry, rest string) {
 			t.fail(entry, err)
 		} else {
 			t.add(k, option)
+		}
+		if name := variableName.FindString(entry.Value); name != "" && k.property.id == setting.BadRequestErrors {
+			t.warn(entry, func() string {
+				return "lists " + strings.Trim(name, ", ") + ", which looks like a variable; give the error's text in its place"
+			})
 		}
 	}
 }

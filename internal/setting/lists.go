@@ -7,8 +7,16 @@ import (
 	"strings"
 )
 
-// HasItem reports whether a value of the type List has an item.
+// HasItem reports whether a value of the type List has an item. One with a comma in it is held as
+// several, which are found in their order.
 func HasItem(list, item string) bool {
+	if len(item) > MaxText {
+		return false
+	}
+	if strings.Contains(item, ",") {
+		item = OfList(None, item).text
+		return item != "" && strings.Contains(","+list+",", ","+item+",")
+	}
 	for listed := range strings.SplitSeq(list, ",") {
 		if listed == item && item != "" {
 			return true

@@ -2,6 +2,7 @@ package setting
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -43,13 +44,18 @@ func Parse(id ID, text string) (Value, error) {
 		}
 		return OfList(id, items...), nil
 	default:
+		if strings.ContainsAny(text[:min(1, len(text))], `["'`) {
+			return Value{}, errors.New("items between commas, without brackets or quotes")
+		}
 		return OfList(id, text), nil
 	}
 }
 
 func parseNumber(id ID, text string) (Value, error) {
 	n, ok := wholeNumber(text)
-	if !ok {
+	if row := &Table[id]; !ok && row.Max != 0 {
+		return Value{}, fmt.Errorf("a whole number from %d to %d", row.Min, row.Max)
+	} else if !ok {
 		return Value{}, errors.New("a whole number up to 2147483647")
 	}
 	if id == QueueSize {

@@ -66,11 +66,12 @@ func OfRate(id ID, perSecond float64) Value {
 // OfName returns the value of a name.
 func OfName(id ID, name string) Value { return Value{id: id, text: ValidName(name)} }
 
-// OfList returns the value of a list. An item may itself hold several, between commas.
+// OfList returns the value of a list. An item may itself hold several, between commas or on lines
+// of their own.
 func OfList(id ID, items ...string) Value {
 	var list []string
-	for item := range strings.SplitSeq(strings.Join(items, ","), ",") {
-		if item = strings.TrimSpace(item); item != "" {
+	for item := range strings.FieldsFuncSeq(strings.Join(items, ","), func(r rune) bool { return r == ',' || r == '\n' }) {
+		if item = strings.Join(strings.Fields(item), " "); item != "" {
 			list = append(list, item)
 		}
 	}

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"context"
 	"errors"
 	"io"
 	"math"
@@ -31,6 +32,11 @@ func Serve(command *breaker.Command, w http.ResponseWriter, r *http.Request, han
 		watched.context = permit.Context()
 	}
 	ctx := watched.context
+	// A handler that is stuck may never return, and its route must not look idle meanwhile.
+	if ctx.Done() != nil {
+		watched.stopWatching = context.AfterFunc(ctx, func() { permit.Abandon(watched.context.Err()) })
+		defer watched.stopWatching()
+	}
 	if !breaker.HasScope(ctx) {
 		ctx = breaker.WithScope(ctx)
 	}

@@ -11,15 +11,18 @@ import (
 )
 
 // writer notes a response's status. The timeout is for starting a response, so that a long
-// download is not cut short. A handler that streams ends its call there and then, or each open
-// stream would hold a place and a probe would never finish.
+// download is not cut short. A handler that streams gives up its place there and then, and
+// passes as a probe.
 type writer struct {
 	http.ResponseWriter
 	permit *breaker.Permit
 	// context ends at the timeout, or when the client leaves.
 	context context.Context
-	body    requestBody
-	status  int
+	// stopWatching, if set, keeps the end of the context from counting the call.
+	stopWatching func() bool
+	body         requestBody
+	status       int
+	streaming    bool
 }
 
 func (w *writer) start(status int) {
@@ -29,6 +32,9 @@ func (w *writer) start(status int) {
 	w.status = status
 	// From here on the pace is the client's, unless it has been kept waiting for too long already.
 	if w.context.Err() == nil {
+		if w.stopWatching != nil {
+			w.stopWatching()
+		}
 		w.body.responding.Store(true)
 		w.permit.LiftTimeout()
 		w.permit.Pause()
@@ -48,8 +54,17 @@ func (w *writer) outcome(status int) error {
 }
 
 func (w *writer) startStreaming() {
+	if w.streaming {
+		return
+	}
+	w.streaming = true
 	w.start(http.StatusOK)
-	_ = w.permit.End(w.outcome(w.status))
+	if outcome := w.outcome(w.status); outcome != nil || w.context.Err() != nil {
+		_ = w.permit.End(outcome)
+		return
+	}
+	w.permit.Release()
+	w.permit.Confirm()
 }
 
 func (w *writer) WriteHeader(status int) {
@@ -81,7 +96,8 @@ func (w *writer) FlushError() error {
 func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	connection, buffered, err := http.NewResponseController(w.ResponseWriter).Hijack()
 	if err == nil {
-		w.startStreaming()
+		w.start(http.StatusOK)
+		_ = w.permit.End(w.outcome(w.status))
 	}
 	return connection, buffered, err
 }

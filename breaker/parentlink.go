@@ -1,0 +1,91 @@
+package breaker
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"unsafe"
+	"weak"
+)
+
+// parentLink passes a parent's end on to a callContext. The parent refers to the link until one of
+// them ends. Nobody ends a context that has been kept for an open result, so under a long-lived
+// parent the garbage collector has to say when its link can go.
+type parentLink struct {
+	mu    sync.Mutex
+	onEnd func()
+	stop  func() bool
+}
+
+func (n *canceller) followParent() {
+	if n.parent.Done() == nil {
+		return
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.err != nil {
+		return
+	}
+	link := &parentLink{onEnd: func() { n.cancel(n.parent.Err(), byParent) }}
+	link.stop = context.AfterFunc(n.parent, link.parentEnded)
+	n.link = link
+}
+
+func (l *parentLink) parentEnded() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.onEnd()
+}
+
+// unlinkWhenUnused cuts the link once nobody could notice the parent's end any more.
+//
+// The cleanups hold weak pointers because the parent's values may lead back to the context. They
+// run outside any testing/synctest bubble, so they must neither close nor read a channel.
+func (c *callContext) unlinkWhenUnused(n *canceller) {
+	runtime.AddCleanup(c, func(held weak.Pointer[canceller]) {
+		if n := held.Value(); n != nil {
+			n.shrinkToChannel()
+		}
+	}, weak.Make(n))
+}
+
+// endWith also ends the context when an owner does. The owner holds it only weakly, since a cached
+// result is reachable from the values of its own context.
+func (c *callContext) endWith(owner context.Context) {
+	held := weak.Make(c)
+	stop := context.AfterFunc(owner, func() {
+		if c := held.Value(); c != nil {
+			c.interrupt(owner.Err())
+		}
+	})
+	runtime.AddCleanup(c, func(stop func() bool) { stop() }, stop)
+}
+
+// shrinkToChannel is for a canceller whose context, and so every child of that, has gone. A goroutine
+// may still hold the Done channel alone, as one does that waits to close a connection. So from now
+// on the link closes the channel itself, and lasts only as long as that does.
+func (n *canceller) shrinkToChannel() {
+	n.mu.Lock()
+	link, ended := n.link, n.err != nil
+	n.mu.Unlock()
+	if link == nil || ended {
+		return
+	}
+	done := n.standard.Done()
+	// A channel is a pointer to its state, but package weak and AddCleanup take only plain pointers.
+	state := *(**byte)(unsafe.Pointer(&done)) //nolint:gosec // See above.
+	held := weak.Make(state)
+
+	link.mu.Lock()
+	defer link.mu.Unlock()
+	link.onEnd = func() {
+		if state := held.Value(); state != nil {
+			close(*(*chan struct{})(unsafe.Pointer(&state))) //nolint:gosec // The same pointer, turned back.
+		}
+	}
+	runtime.AddCleanup(state, func(held weak.Pointer[parentLink]) {
+		if link := held.Value(); link != nil {
+			link.stop()
+		}
+	}, weak.Make(link))
+}
