@@ -77,6 +77,19 @@ func TestBufferedSuccessEndsAStreak(t *testing.T) {
 	})
 }
 
+func TestSuccessFromBeforeATripIsNotHeardAfterIt(t *testing.T) {
+	withBothStrategies(t, with(breaker.SleepWindow(0)), func(f *fixture) {
+		f.repeat(busy, succeed)
+		old := f.launch(after(ms, succeed))
+		f.trip()
+		f.repeat(100, succeed)
+		f.repeat(19, fail)
+		require.NoError(f, waitFor(old).err)
+		f.repeat(1, fail)
+		assert.Equal(f, breaker.Open, f.command.State())
+	})
+}
+
 func TestSlowCallIsNeverBuffered(t *testing.T) {
 	withBothStrategies(t, with(breaker.SlowCallDuration(ms)), func(f *fixture) {
 		f.repeat(busy, succeed)

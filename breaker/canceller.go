@@ -54,8 +54,8 @@ func endedCanceller(reason cancelReason, derive func(context.Context) (context.C
 
 func newCanceller(parent context.Context) *canceller {
 	n := &canceller{parent: parent}
-	standard, cancel := context.WithCancel(n)
-	_ = cancel // cancelStandard does the same, with any error.
+	standard, cancel := context.WithCancel(n) //nolint:gosec // cancelStandard does what cancel would, with any error.
+	_ = cancel
 	n.standard = standard
 	return n
 }

@@ -2,7 +2,6 @@ package breakerhttp_test
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"os"
@@ -332,7 +331,7 @@ func TestFallbackSharesNothingWithARunningRoundTrip(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, "order", response.Status)
 		_, err = send(iotest.OneByteReader(strings.NewReader("oder")))
-		assert.True(t, errors.Is(err, breakerhttp.ErrBodySent), err)
+		require.ErrorIs(t, err, breakerhttp.ErrBodySent)
 		time.Sleep(time.Minute)
 	})
 }

@@ -135,7 +135,7 @@ func (b failingBody) Close() error             { return nil }
 
 // leave closes whatever the caller is not taking along.
 func (x *exchange) leave(taken *http.Response) {
-	if arrived := x.response.Load(); arrived != nil && arrived != taken {
+	if arrived := x.response.Load(); arrived != nil && arrived != taken { //nolint:bodyclose // x.body is its body.
 		_ = x.body.Close()
 	} else if arrived != nil {
 		x.body.startChecking()

@@ -152,9 +152,9 @@ func TestListsInEachSpelling(t *testing.T) {
 		assert.Equal(t, map[string]string{"FailureStatuses": want}, changed(mustLoad(t, name, text).Command("X").Settings()), text)
 	}
 	for line, want := range map[string]string{
-		"failureStatuses=500 503":  `"500 503" is not an HTTP status`,
-		"failureStatuses=599-500":  `"599-500" is not an HTTP status`,
-		"failureCodes=Unavaliable": `"Unavaliable" is not one of gRPC's error codes`,
+		"failureStatuses=500 503": `"500 503" is not an HTTP status`,
+		"failureStatuses=599-500": `"599-500" is not an HTTP status`,
+		"failureCodes=Overloaded": `"Overloaded" is not one of gRPC's error codes`,
 	} {
 		_, _, err := load(t, "a.properties", "hystrix.command.X.classify."+line)
 		assert.ErrorContains(t, err, want)
