@@ -50,6 +50,37 @@ func benchAdapters(ctx context.Context, r *report) error {
 		}
 		r.row(a.name, nanos(raced.theirs), nanos(raced.ours), nanos(raced.added), "2 us", r.verdict(raced.added <= 2000))
 	}
+	return benchLoopback(ctx, r)
+}
+
+// benchLoopback shows what the transport adds to a whole request, with a context that can be
+// cancelled and a body that is read.
+func benchLoopback(ctx context.Context, r *report) error {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") }))
+	defer server.Close()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, server.URL, nil)
+	if err != nil {
+		return err
+	}
+	fetch := func(transport http.RoundTripper) contender {
+		return func() bool {
+			response, err := transport.RoundTrip(request)
+			if err != nil {
+				return false
+			}
+			_, err = io.Copy(io.Discard, response.Body)
+			return errors.Join(err, response.Body.Close()) == nil
+		}
+	}
+	standard := server.Client().Transport
+	for i, base := range []http.RoundTripper{standard, struct{ http.RoundTripper }{standard}} {
+		name := []string{"a request on loopback", "the same, with another base"}[i]
+		raced, err := race(ctx, fetch(breakerhttp.NewTransport(breaker.NewRegistry(), base)), fetch(base), 1, goalRounds)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		r.row(name, nanos(raced.theirs), nanos(raced.ours), nanos(raced.added), "", "")
+	}
 	return nil
 }
 

@@ -19,7 +19,7 @@ func benchMemory(ctx context.Context, r *report) error {
 	r.row("ONE COMMAND", "MEMORY", "GOROUTINES", "GOAL", "")
 	measure := func(name string, commands int, goal float64, use func(name string)) {
 		bytes, goroutines := footprint(commands, use)
-		cells := []string{name, fmt.Sprintf("%.1f KB", bytes/1000), fmt.Sprintf("%.2f", goroutines), "", ""}
+		cells := []string{name, fmt.Sprintf("%.2f KB", bytes/1000), fmt.Sprintf("%.2f", goroutines), "", ""}
 		if goal > 0 {
 			cells[3], cells[4] = fmt.Sprintf("%g KB, 0", goal/1000), r.verdict(bytes <= goal && goroutines <= 0)
 		}

@@ -61,12 +61,19 @@ func benchSurvey(ctx context.Context, r *report) error {
 			var ours, theirs func(int) bool
 			for _, shape := range shapes {
 				if shape.goroutines == 1 {
-					ours = way.make(breaker.NewRegistry(breaker.ForceOpen(ending == "refused"), breaker.ForceClosed(true), breaker.Timeout(1<<40)), shape.commands, status)
+					reg := breaker.NewRegistry(breaker.ForceClosed(true), breaker.Timeout(1<<40))
+					ours = way.make(reg, shape.commands, status)
 					if theirs = surveyPeer(shape.commands, status, ending == "refused"); i >= 2 {
 						theirs = way.make(nil, shape.commands, status)
 					}
 					for command := range shape.commands {
 						ours(command)
+					}
+					// A default would not reach the routes.
+					for _, command := range reg.Commands() {
+						if err := command.Configure(breaker.ForceOpen(ending == "refused")); err != nil {
+							return err
+						}
 					}
 				}
 				expect := func(call func(int) bool) contender {

@@ -88,6 +88,8 @@ func (a *attempt) passCircuit() bool {
 	return a.admittedBy != nil || s.on(setting.ForceClosed)
 }
 
+func (a *attempt) isProbe() bool { return a.admittedBy != nil && a.admittedBy.state == HalfOpen }
+
 func (a *attempt) askToProbe() {
 	c := a.command
 	c.mu.Lock()
@@ -106,6 +108,12 @@ func (a *attempt) enterPool(enforced bool) {
 		a.enterGate(a.start)
 	} else {
 		a.outcome = metrics.PoolRejected
+	}
+}
+
+func (a *attempt) leavePool() {
+	if a.settings.pool != nil {
+		a.settings.pool.release()
 	}
 }
 

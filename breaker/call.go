@@ -18,6 +18,8 @@ type call struct {
 	functionParent context.Context
 	// permit is set for a call that goes on after its function has returned.
 	permit *Permit
+	// heedsContext is whether the function needs no goroutine of its own for its caller to be released.
+	heedsContext bool
 }
 
 // Beside its outcome, a call is counted under what came of its fallback. These stand in for that.

@@ -23,9 +23,10 @@ type Command struct {
 	runs, fallbacks           gate
 	// The registry's lock guards its options.
 	member
-	// handedOut is whether the program has asked for the command, and not only a file named it.
-	handedOut     atomic.Bool
 	shortCircuits shortCircuitCounter
+
+	// handedOut is whether the program has asked for the command, and not only a file named it.
+	handedOut atomic.Bool
 
 	// mu guards what follows, the circuit, and the gates' slow paths.
 	mu      sync.Mutex

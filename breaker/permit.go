@@ -71,9 +71,13 @@ func (c *Command) Begin(ctx context.Context) (*Permit, error) {
 // returns in time and without an error, the permit is released and, unless it is a probe,
 // confirmed. The call is counted only at [Permit.End]. Whenever fn has returned a result,
 // call [Permit.Close] once that has been used.
+//
+// If fn is sure to return as soon as its context ends, heedsContext lets it run on the caller's
+// goroutine. It still takes a place in the command's pool.
 func DoWithPermit[T any](
 	ctx context.Context,
 	command *Command,
+	heedsContext bool,
 	fn func(context.Context, *Permit) (T, error),
 	fallback func(ctx context.Context, cause error) (T, error),
 ) (value T, err error) {
@@ -81,7 +85,7 @@ func DoWithPermit[T any](
 		return value, command.err
 	}
 	p := new(Permit)
-	p.call.permit = p
+	p.call.permit, p.call.heedsContext = p, heedsContext
 	p.call.begin(ctx, command)
 	return complete(ctx, &p.call, func(ctx context.Context) (T, error) { return fn(ctx, p) }, fallback)
 }
@@ -98,13 +102,15 @@ func (p *Permit) attach(parent context.Context) {
 func (p *Permit) handOver() {
 	p.mu.Lock()
 	p.release()
-	p.call.attempt.answering = true
-	early := p.earlyEnd
+	a, early := &p.call.attempt, p.earlyEnd
+	a.answering = true
+	if early == nil && !a.isProbe() {
+		p.confirmAndUnlock(a.end)
+		return
+	}
 	p.mu.Unlock()
 	if early != nil {
 		_ = p.End(*early)
-	} else if !p.IsProbe() {
-		p.Confirm()
 	}
 }
 
@@ -150,7 +156,7 @@ func (p *Permit) Release() {
 	defer p.mu.Unlock()
 	if a, now := &p.call.attempt, p.now(); p.stage == holdingPlace && p.context.moveDeadline(never, now) {
 		a.stop(now)
-		p.leavePool()
+		a.leavePool()
 		p.release()
 	}
 }
@@ -161,18 +167,11 @@ func (p *Permit) release() {
 	p.progress.waitingSince.Store(int64(never))
 }
 
-func (p *Permit) leavePool() {
-	if pool := p.call.attempt.settings.pool; pool != nil {
-		pool.release()
-	}
-}
-
 // IsProbe reports whether a half-open circuit is waiting for this call.
 func (p *Permit) IsProbe() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	admittedBy := p.call.attempt.admittedBy
-	return admittedBy != nil && admittedBy.state == HalfOpen
+	return p.call.attempt.isProbe()
 }
 
 // Confirm tells the circuit that the answer to a released call has begun to arrive. A probe has then
@@ -180,6 +179,11 @@ func (p *Permit) IsProbe() bool {
 // is from now on a success.
 func (p *Permit) Confirm() {
 	p.mu.Lock()
+	p.confirmAndUnlock(p.now())
+}
+
+// confirmAndUnlock gives up the lock first, since the circuit's hooks may run.
+func (p *Permit) confirmAndUnlock(now time.Duration) {
 	own := &p.call.attempt
 	if p.stage != released || own.heard {
 		p.mu.Unlock()
@@ -188,7 +192,7 @@ func (p *Permit) Confirm() {
 	a := *own
 	own.answering, own.heard = true, true
 	p.mu.Unlock()
-	a.end, a.verdict = p.now(), answered
+	a.end, a.verdict = now, answered
 	a.command.judgeEarly(&a)
 }
 
@@ -236,11 +240,11 @@ func (p *Permit) End(err error) error {
 	switch stage {
 	case holdingPlace:
 		a.stop(p.now())
-		p.leavePool()
+		a.leavePool()
 	case released:
 		a.end = p.now()
 	case abandoned:
-		p.leavePool()
+		a.leavePool()
 		a.command.leaveRunGate(a)
 		return because(p.abandonedWith, err)
 	default:

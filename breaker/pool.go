@@ -15,8 +15,6 @@ import (
 type pool struct {
 	// The registry's lock guards its options.
 	member
-	// configuredBy is what each of its commands has passed on from Configure, the latest last.
-	configuredBy []poolConfiguration
 
 	mu         sync.Mutex
 	values     *values
@@ -44,22 +42,23 @@ func (p *pool) configure(c *Command, options layer) {
 	if p == nil {
 		return
 	}
-	at := slices.IndexFunc(p.configuredBy, func(old poolConfiguration) bool { return old.command == c })
+	all := c.registry.poolConfigurations[p]
+	at := slices.IndexFunc(all, func(old poolConfiguration) bool { return old.command == c })
 	var before layer
 	if at >= 0 {
-		before = p.configuredBy[at].options
+		before = all[at].options
 	}
 	if slices.Equal(before, options) {
 		return
 	}
 	if at >= 0 {
-		p.configuredBy = slices.Delete(p.configuredBy, at, at+1)
+		all = slices.Delete(all, at, at+1)
 	}
 	if len(options) > 0 {
-		p.configuredBy = append(p.configuredBy, poolConfiguration{c, options})
+		all = append(all, poolConfiguration{c, options})
 	}
-	p.configured = nil
-	for _, by := range p.configuredBy {
+	c.registry.poolConfigurations[p], p.configured = all, nil
+	for _, by := range all {
 		p.configured = p.configured.with(by.options)
 	}
 	p.apply(c.registry)

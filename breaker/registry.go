@@ -35,7 +35,9 @@ type Registry struct {
 	pools      map[string]*pool
 	collapsers map[string]*collapserCore
 	files      []*Properties
-	shared     map[values]*values
+	// poolConfigurations is, for some pools, what each command has passed on from Configure, the latest last.
+	poolConfigurations map[*pool][]poolConfiguration
+	shared             map[values]*values
 	// overflows is how many of the commands are shared by names that found no room.
 	overflows int
 }
@@ -51,13 +53,14 @@ const (
 // If one is invalid, every command reports it: see [Command.Err].
 func NewRegistry(defaults ...Option) *Registry {
 	return &Registry{
-		clock:       alarm.NewClock(),
-		id:          fmt.Sprintf("%016x", rand.Uint64()),
-		defaults:    slices.Clone(defaults),
-		defaultsErr: layer(defaults).validate(setting.OfCommand | setting.OfPool | setting.OfCollapser | setting.OfRegistry),
-		pools:       map[string]*pool{},
-		shared:      map[values]*values{},
-		collapsers:  map[string]*collapserCore{},
+		clock:              alarm.NewClock(),
+		id:                 fmt.Sprintf("%016x", rand.Uint64()),
+		defaults:           slices.Clone(defaults),
+		defaultsErr:        layer(defaults).validate(setting.OfCommand | setting.OfPool | setting.OfCollapser | setting.OfRegistry),
+		pools:              map[string]*pool{},
+		poolConfigurations: map[*pool][]poolConfiguration{},
+		shared:             map[values]*values{},
+		collapsers:         map[string]*collapserCore{},
 	}
 }
 

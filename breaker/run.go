@@ -7,13 +7,14 @@ import (
 	"time"
 
 	"github.com/fusebox/fusebox/breaker/internal/alarm"
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
 // run runs the function of an attempt that has been admitted, and stops the attempt.
 func run[T any](ctx context.Context, k *call, fn func(context.Context) (T, error)) (value T, err error) {
 	a := &k.attempt
-	if a.settings.pool == nil {
+	if a.settings.pool == nil || (k.heedsContext && a.settings.on(setting.InterruptOnTimeout)) {
 		value, err = runInline(ctx, k, fn)
 	} else {
 		value, err = runIsolated(ctx, k, fn)
@@ -71,6 +72,7 @@ func runInline[T any](ctx context.Context, k *call, fn func(context.Context) (T,
 	// Nothing is recovered, so a panic goes on with its stack whole.
 	defer func() {
 		k.attempt.stop(k.attempt.command.registry.now())
+		k.attempt.leavePool()
 		if !returned {
 			k.crashed()
 		}

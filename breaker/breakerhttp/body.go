@@ -44,9 +44,9 @@ type responseBody struct {
 
 	mu sync.Mutex
 	// nextCheck is set while the body is in use.
-	nextCheck *alarm.Alarm
-	// readingSince is zero between reads.
-	readingSince time.Time
+	nextCheck    *alarm.Alarm
+	reading      bool
+	readingSince time.Duration
 	// readOfLate is whether a read has returned since the last check.
 	readOfLate bool
 	idle       bool
@@ -119,7 +119,7 @@ func (b *responseBody) Read(p []byte) (int, error) {
 func (b *responseBody) beginRead() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.readingSince = time.Now()
+	b.reading, b.readingSince = true, clock.Now()
 	if b.idle && !b.finished {
 		b.idle = false
 		b.checkAfter(b.checkInterval())
@@ -130,7 +130,7 @@ func (b *responseBody) beginRead() {
 func (b *responseBody) endRead(err error) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.readingSince, b.readOfLate = time.Time{}, true
+	b.reading, b.readOfLate = false, true
 	if err != nil && b.stall != nil {
 		return b.stall
 	}
@@ -147,7 +147,7 @@ func (b *responseBody) check() {
 	case b.finished:
 	case limit > 0 && waited >= limit:
 		b.stall = &stallError{limit}
-	case b.readingSince.IsZero() && !flowing:
+	case !b.reading && !flowing:
 		b.idle = true
 	case !b.streamSince.IsZero():
 		// It is being read and cannot stall, so there is nothing more to check.
@@ -172,10 +172,10 @@ func (b *responseBody) check() {
 
 // waited returns for how long a read has been owed more. It needs the lock.
 func (b *responseBody) waited() time.Duration {
-	if b.readingSince.IsZero() || !b.streamSince.IsZero() {
+	if !b.reading || !b.streamSince.IsZero() {
 		return 0
 	}
-	return time.Since(b.readingSince)
+	return clock.Now() - b.readingSince
 }
 
 func (b *responseBody) finish(outcome error) {
@@ -195,10 +195,13 @@ func (b *responseBody) stopChecking() {
 // Close counts a success, unless it is how the caller gives up on a read that has stalled.
 func (b *responseBody) Close() error {
 	b.mu.Lock()
-	waited := b.waited()
+	waited, finished := b.waited(), b.finished
 	b.closed = true
 	b.stopChecking()
 	b.mu.Unlock()
+	if finished {
+		return b.body.Close()
+	}
 	// Under the default settings this is half the timeout, as for any cancellation.
 	var outcome error
 	if limit := b.permit.BodyTimeout(); limit > 0 && waited >= limit/10 {

@@ -223,6 +223,16 @@ func TestOnlyTheServersPartInABadUploadCountsAgainstIt(t *testing.T) {
 	}, breaker.VolumeThreshold(1))
 }
 
+func TestHungServerReleasesTheCallerAndThePlace(t *testing.T) {
+	withServer(t, readAfter(time.Minute), func(s *served) {
+		for _, body := range []io.Reader{nil, strings.NewReader("order")} {
+			start := time.Now()
+			require.ErrorIs(s, s.post(body), breaker.ErrTimeout)
+			assert.Equal(s, time.Second, time.Since(start))
+		}
+	}, breaker.MaxConcurrent(1))
+}
+
 func TestRequestThatCannotBeSentSaysNothing(t *testing.T) {
 	withServer(t, readAfter(0), func(s *served) {
 		for _, spoil := range []func(*http.Request){

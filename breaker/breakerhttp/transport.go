@@ -67,7 +67,7 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		x.outgoing = *request.Clone(&x.context)
 		fallback = x.fallBack
 	}
-	response, err := breaker.DoWithPermit(request.Context(), t.registry.Command(t.Name(request), t.options...), x.run, fallback)
+	response, err := breaker.DoWithPermit(request.Context(), t.registry.Command(t.Name(request), t.options...), t.heedsContext(request), x.run, fallback)
 	if err != nil {
 		response = nil
 		if status, _ := errors.AsType[*StatusError](err); status == &x.status && !x.body.isClosed() && request.Context().Err() == nil {
@@ -76,6 +76,14 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	x.leave(response)
 	return response, err
+}
+
+// heedsContext reports whether a round trip is sure to return when its context ends, and so can do
+// without a new goroutine, whose stack would have to grow twice. net/http's own transport does, unless
+// it is waiting for a body that is not in memory.
+func (t *Transport) heedsContext(request *http.Request) bool {
+	_, standard := t.base.(*http.Transport)
+	return standard && (!hasBody(request) || request.GetBody != nil)
 }
 
 // CloseIdleConnections lets [http.Client.CloseIdleConnections] reach the base transport.
