@@ -25,9 +25,11 @@ func benchMemory(ctx context.Context, r *report) error {
 		}
 		r.row(cells...)
 	}
-	reg := breaker.NewRegistry()
-	measure("never called", 2000, 2000, func(name string) { reg.Command("new" + name) })
-	measure("idle after one call", 2000, 2000, func(name string) {
+	// What the runtime keeps of the measuring goroutines varies, and must be small beside the commands.
+	const many = 20_000
+	reg := breaker.NewRegistry(breaker.MaxCommands(10 * many))
+	measure("never called", many, 2000, func(name string) { reg.Command("new" + name) })
+	measure("idle after one call", many, 2000, func(name string) {
 		_, _ = breaker.Do(ctx, reg.Command("idle"+name), doNothing)
 	})
 	measure("100 calls/s, 10% fall back", 100, 40000, func(name string) { keepBusy(ctx, reg.Command("busy"+name)) })
@@ -64,6 +66,9 @@ func footprint(commands int, use func(name string)) (bytes, goroutines float64) 
 		var group sync.WaitGroup
 		for i := range commands {
 			group.Go(func() { use(prefix + strconv.Itoa(i)) })
+			if i%100 == 99 {
+				group.Wait()
+			}
 		}
 		group.Wait()
 	}

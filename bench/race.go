@@ -13,7 +13,7 @@ import (
 const (
 	sliceLength = 40 * time.Millisecond
 	// A row with a goal gets more rounds than one that only shows where things stand.
-	goalRounds, surveyRounds = 21, 1
+	goalRounds, surveyRounds = 21, 5
 )
 
 // contender makes one call, and reports whether it ended as the case intends.

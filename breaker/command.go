@@ -16,14 +16,15 @@ type Command struct {
 	err      error
 	registry *Registry
 	settings atomic.Pointer[settings]
-	// bufferUntil is the time until which an outcome can be buffered, because the window need
-	// not roll. routineUntil is the same for successes, which must also not move the circuit.
-	bufferUntil, routineUntil atomic.Int64
-	circuit                   circuit
-	runs, fallbacks           gate
+	// bufferUntil is the time until which an outcome can be buffered, because the window need not roll.
+	bufferUntil   atomic.Int64
+	shortCircuits shortCircuitCounter
+	circuit       circuit
+	// routineUntil is bufferUntil for successes, which must also not move the circuit.
+	routineUntil    atomic.Int64
+	runs, fallbacks gate
 	// The registry's lock guards its options.
 	member
-	shortCircuits shortCircuitCounter
 
 	// handedOut is whether the program has asked for the command, and not only a file named it.
 	handedOut atomic.Bool

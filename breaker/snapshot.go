@@ -64,19 +64,19 @@ func (c *Command) describe(series *metrics.Series, now time.Duration, wall time.
 	series.Counts[metrics.WouldOpenHosts] = metrics.Flag(c.observed != Closed)
 	series.Counts[metrics.Active] = c.runs.active()
 
-	reported := *s.values
-	reported.numbers[setting.MaxConcurrent] = s.number(setting.SemaphoreSize)
+	limit := s.number(setting.SemaphoreSize)
 	if s.pool != nil {
-		series.Pool, reported.numbers[setting.MaxConcurrent] = s.pool.name, s.pool.maximum()
+		series.Pool, limit = s.pool.name, s.pool.maximum()
 	}
-	reported.describe(series, setting.OfCommand)
+	series.Settings.Include(setting.MaxConcurrent, limit)
+	s.describe(series, setting.OfCommand)
 }
 
 // describe gives a series the settings that belong to its kind.
 func (v *values) describe(series *metrics.Series, kind setting.Owner) {
 	for id, row := range setting.Reported {
-		// A pool's limit is among its counts, where the hosts' limits add up.
-		if row.Owner&kind != 0 && (id != setting.MaxConcurrent || kind != setting.OfPool) {
+		// MaxConcurrent only stands for other settings, of which a command reports the one in force.
+		if row.Owner&kind != 0 && id != setting.MaxConcurrent {
 			series.Settings.Include(id, row.ToWire(v.numbers[id]))
 		}
 	}

@@ -204,8 +204,8 @@ const ServerErrors = "500-599"
 
 // Reported yields the settings that snapshots carry.
 func Reported(yield func(ID, *Row) bool) {
-	for id := range Count {
-		if Table[id].Wire != "" && !yield(id, &Table[id]) {
+	for id := Window; id < metrics.MaxSettings; id++ {
+		if !yield(id, &Table[id]) {
 			return
 		}
 	}

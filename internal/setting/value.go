@@ -165,9 +165,9 @@ func (v Value) Err() error {
 func (r *Row) ToWire(n int64) int64 {
 	switch r.Type {
 	case Duration:
-		return int64(math.Ceil(float64(n) / float64(time.Millisecond)))
+		return (n + int64(time.Millisecond) - 1) / int64(time.Millisecond)
 	case Rate:
-		return int64(math.Ceil(60 * float64(n) / RateUnit))
+		return (60*n + RateUnit - 1) / RateUnit
 	default:
 		return n
 	}
