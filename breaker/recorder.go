@@ -12,8 +12,8 @@ import (
 // This file is the one place where the figures, the circuit and the hooks learn of an outcome.
 //
 // The commonest outcomes of a busy command are buffered without the lock: a prompt success in its
-// lane, and a short circuit in its fallback's lane or in a counter. The buffers are flushed before anything reads or moves
-// the window, and before the circuit hears of anything else, so nobody can tell.
+// lane, and a short circuit in its fallback's lane or in a counter. The buffers are flushed before
+// anything reads or moves the window, and before the circuit hears of anything else, so nobody can tell.
 
 // busyBucket is how many calls within one bucket earn a gate its lanes. Below that rate
 // the lock is cheap and the memory is better saved.

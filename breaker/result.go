@@ -43,7 +43,7 @@ func holdsResource[T any](result T) bool {
 	switch t.Kind() {
 	case reflect.Pointer, reflect.Struct, reflect.Slice, reflect.Array, reflect.Map:
 	case reflect.Func: // such as an iterator
-		return !isZero(result)
+		return !isAbsent(result)
 	case reflect.Interface:
 		if t = reflect.TypeOf(result); t == nil {
 			return false
@@ -56,11 +56,11 @@ func holdsResource[T any](result T) bool {
 		holds = typeHoldsResource(t, resourceDepth)
 		holdsResourceByType.Store(t, holds)
 	}
-	return holds.(bool) && !isZero(result)
+	return holds.(bool) && !isAbsent(result)
 }
 
 func typeHoldsResource(t reflect.Type, depth int) bool {
-	if slices.ContainsFunc(resourceTypes, t.Implements) || (t.Implements(readerType) && !t.Implements(sizedType)) {
+	if isResource(t) {
 		return true
 	}
 	if t.Kind() == reflect.Pointer {
@@ -80,7 +80,15 @@ func typeHoldsResource(t reflect.Type, depth int) bool {
 	return false
 }
 
-func isZero(result any) bool { return reflect.ValueOf(result).IsZero() }
+// isAbsent reports whether a result is nil, or an empty struct that would only have held a resource.
+func isAbsent(result any) bool {
+	value := reflect.ValueOf(result)
+	return value.IsZero() && (value.Kind() != reflect.Struct || !isResource(value.Type()))
+}
+
+func isResource(t reflect.Type) bool {
+	return slices.ContainsFunc(resourceTypes, t.Implements) || (t.Implements(readerType) && !t.Implements(sizedType))
+}
 
 // closeLimit is the time for closing a result that takes a context to do so.
 const closeLimit = 5 * time.Second

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -81,6 +82,16 @@ func TestEncodingsMatchTheirGoldenFiles(t *testing.T) {
 		testkit.Golden(t, "streams/hystrix.sse", encode(everyKind(), hystrix))
 		testkit.Golden(t, "streams/native.sse", encode(everyKind(), native))
 	})
+}
+
+func TestNamesThatAreNotUTF8SpoilNoFrame(t *testing.T) {
+	snapshot := oneHost(testkit.Command("a\xfe", ms, m.Counts{m.Success: 1}), testkit.Command("a\xff", ms, m.Counts{m.Success: 2}))
+	for _, frame := range []string{encode(snapshot, hystrix), encode(snapshot, native)} {
+		assert.True(t, utf8.ValidString(frame))
+		assert.Equal(t, map[string]int64{`a\xfe`: 1, `a\xff`: 2}, successes(read(t, frame)))
+	}
+	pushed := stream.ParsePushed("cluster=c%FF&instance=i%FE", nil)
+	assert.Equal(t, `c\xff i\xfe`, pushed.Cluster+" "+pushed.Instance)
 }
 
 func TestNativeEncodingLosesNothing(t *testing.T) {

@@ -88,7 +88,7 @@ func writeValue(w *jx.Writer, f field, series *metrics.Series, numbers *[numNumb
 	case nullForm:
 		w.Null()
 	case textForm:
-		w.Str(textOf(series, f.slot))
+		w.Str(setting.ValidName(textOf(series, f.slot)))
 	case strategyForm:
 		w.Str([]string{"THREAD", "SEMAPHORE"}[min(1, numbers[f.slot])])
 	case openForm:

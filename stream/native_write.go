@@ -162,7 +162,7 @@ func writeInt(e *jx.Encoder, key string, n int64) {
 func writeText(e *jx.Encoder, key, text string) {
 	if text != "" {
 		e.FieldStart(key)
-		e.Str(text)
+		e.Str(setting.ValidName(text))
 	}
 }
 

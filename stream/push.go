@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fusebox/fusebox/internal/fanout"
+	"github.com/fusebox/fusebox/internal/setting"
 )
 
 const (
@@ -43,18 +44,22 @@ func (p *Pushed) Query() string {
 // ParsePushed undoes [Pushed.Query].
 func ParsePushed(query string, frame []byte) Pushed {
 	values, _ := url.ParseQuery(query) // What cannot be read is missing, and is refused as such.
-	return Pushed{cmp.Or(values.Get("cluster"), "default"), values.Get("instance"), values.Get("last") == "true", frame}
+	return Pushed{setting.ValidName(cmp.Or(values.Get("cluster"), "default")), setting.ValidName(values.Get("instance")), values.Get("last") == "true", frame}
 }
 
 // PushOption changes how a source is pushed.
 type PushOption func(*pusher)
 
 // InCluster names the cluster to join. The default is "default".
-func InCluster(name string) PushOption { return func(p *pusher) { p.cluster = name } }
+func InCluster(name string) PushOption {
+	return func(p *pusher) { p.cluster = setting.ValidName(name) }
+}
 
 // AsInstance names the instance, which must differ from every other in its cluster. The default
 // is the host's name and a random part.
-func AsInstance(name string) PushOption { return func(p *pusher) { p.instance = name } }
+func AsInstance(name string) PushOption {
+	return func(p *pusher) { p.instance = setting.ValidName(name) }
+}
 
 // OnPushError hears when pushing starts to fail, and with nil when it works again. By default
 // failures are silent.

@@ -111,7 +111,7 @@ var falseAlarms = []scenario{
 		w.warmUp(300 * ms)
 		return healthy(mostly(0.9, withDeadline(150*ms), patient), answers(200, 300*ms))(w)
 	}},
-	{"the same, from a cold start", func(w *world) error {
+	{"the same, a second after a cold start", func(w *world) error {
 		hurried := mostly(0.7, withDeadline(150*ms), patient)
 		w.load(second, 100, hurried, answers(200, 300*ms))
 		return healthy(hurried, answers(200, 300*ms))(w)

@@ -3,10 +3,10 @@ package promexport
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -101,7 +101,7 @@ func (e *Exporter) Collect(out chan<- prometheus.Metric, snapshot *metrics.Snaps
 // Metric is [prometheus.MustNewConstMetric] for label values that may not be UTF-8.
 func Metric(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) prometheus.Metric {
 	for i := range labels {
-		labels[i] = strings.ToValidUTF8(labels[i], "\uFFFD")
+		labels[i] = setting.ValidName(labels[i])
 	}
 	return prometheus.MustNewConstMetric(desc, kind, value, labels...)
 }
