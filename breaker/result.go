@@ -43,7 +43,7 @@ func holdsResource[T any](result T) bool {
 	switch t.Kind() {
 	case reflect.Pointer, reflect.Struct, reflect.Slice, reflect.Array, reflect.Map:
 	case reflect.Func: // such as an iterator
-		return !isAbsent(result)
+		return !isZero(result)
 	case reflect.Interface:
 		if t = reflect.TypeOf(result); t == nil {
 			return false
@@ -56,7 +56,7 @@ func holdsResource[T any](result T) bool {
 		holds = typeHoldsResource(t, resourceDepth)
 		holdsResourceByType.Store(t, holds)
 	}
-	return holds.(bool) && !isAbsent(result)
+	return holds.(bool) && !isZero(result)
 }
 
 func typeHoldsResource(t reflect.Type, depth int) bool {
@@ -80,11 +80,8 @@ func typeHoldsResource(t reflect.Type, depth int) bool {
 	return false
 }
 
-// isAbsent reports whether a result is nil, or an empty struct that would only have held a resource.
-func isAbsent(result any) bool {
-	value := reflect.ValueOf(result)
-	return value.IsZero() && (value.Kind() != reflect.Struct || !isResource(value.Type()))
-}
+// isZero is true of what a function returns beside an error, and that cannot be closed.
+func isZero(result any) bool { return reflect.ValueOf(result).IsZero() }
 
 func isResource(t reflect.Type) bool {
 	return slices.ContainsFunc(resourceTypes, t.Implements) || (t.Implements(readerType) && !t.Implements(sizedType))
