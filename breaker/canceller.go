@@ -34,8 +34,7 @@ type cancelReason uint8
 const (
 	byReturn cancelReason = iota + 1
 	byExpiry
-	byInterrupt
-	byParent
+	byCaller
 )
 
 // These serve the contexts that ended before anybody waited on them.

@@ -19,6 +19,7 @@ type circuit struct {
 // ignored once that has ended, so a slow call cannot decide a later one.
 type phase struct {
 	state State
+	// since is when an open phase began.
 	since time.Duration
 	// nextProbe is the time from which on the phase admits a probe. It is read without the lock.
 	nextProbe atomic.Int64
@@ -46,9 +47,9 @@ func (e *evidence) isBad() bool { return e.verdict == failed || e.slow }
 
 func (p *phase) wantsProbe(now time.Duration) bool { return int64(now) >= p.nextProbe.Load() }
 
-func (c *circuit) close(now time.Duration) {
+func (c *circuit) close() {
 	c.health = health{}
-	c.phase.Store(&phase{state: Closed, since: now})
+	c.phase.Store(&phase{state: Closed})
 }
 
 func (c *circuit) open(s *values, reopenings int32, retryAfter, now time.Duration) {
@@ -70,10 +71,10 @@ func (p *phase) scheduleProbe(s *values) {
 }
 
 // reconfigure takes in new settings.
-func (c *circuit) reconfigure(s *values, now time.Duration) {
+func (c *circuit) reconfigure(s *values) {
 	switch p := c.phase.Load(); {
 	case p == nil || !s.on(setting.CircuitEnabled):
-		c.close(now)
+		c.close()
 	case p.state == Open:
 		p.scheduleProbe(s)
 	}
@@ -89,7 +90,7 @@ func (c *circuit) admitProbe(s *values, now time.Duration) *phase {
 	case !p.wantsProbe(now):
 		return nil
 	case p.state == Open:
-		p = &phase{state: HalfOpen, since: now, reopenings: p.reopenings}
+		p = &phase{state: HalfOpen, reopenings: p.reopenings}
 		p.nextProbe.Store(int64(longAgo))
 	case int64(p.admitted) >= s.number(setting.Probes):
 		p.admitted = p.passed // The running ones have had their time.
@@ -132,7 +133,7 @@ func (c *circuit) judgeProbe(s *values, p *phase, e *evidence) {
 	}
 	switch probes := s.number(setting.Probes); {
 	case int64(p.passed) >= probes:
-		c.close(e.end)
+		c.close()
 	case int64(p.admitted) < probes:
 		p.nextProbe.Store(int64(longAgo))
 	}

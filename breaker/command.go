@@ -81,7 +81,6 @@ func (c *Command) reconfigure(configured func() layer) {
 	c.registry.mu.Lock()
 	c.configured = configured()
 	c.apply()
-	c.settings.Load().pool.configure(c, c.configured.forPool())
 	c.registry.mu.Unlock()
 	c.runHooks()
 }

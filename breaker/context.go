@@ -121,7 +121,7 @@ func (c *callContext) check(n *canceller) {
 	case now >= expiry:
 		n.cancelLocked(context.DeadlineExceeded, byExpiry)
 	case c.parent.Err() != nil:
-		n.cancelLocked(c.parent.Err(), byParent)
+		n.cancelLocked(c.parent.Err(), byCaller)
 	case expiry != never:
 		n.stopAlarm()
 		n.alarm = c.registry.clock.Set(now, expiry-now, (*contextAlarm)(c))
@@ -187,6 +187,6 @@ func (c *callContext) end(now time.Duration) {
 }
 
 // interrupt ends the context of a function that is no longer wanted.
-func (c *callContext) interrupt(err error) { c.ensureCanceller().cancel(err, byInterrupt) }
+func (c *callContext) interrupt(err error) { c.ensureCanceller().cancel(err, byCaller) }
 
 func (c *callContext) isOutlasted() bool { return c.outlasting.Load() > 0 }

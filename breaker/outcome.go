@@ -45,7 +45,12 @@ func (a *attempt) concludeWith(left, err error) error {
 		a.wasLeft(errors.Is(left, context.DeadlineExceeded))
 		return because(left, err)
 	}
-	switch a.command.classify(a.settings, err) {
+	a.countAs(a.command.classify(a.settings, err), err)
+	return err
+}
+
+func (a *attempt) countAs(class Class, err error) {
+	switch class {
 	case AsSuccess:
 		a.outcome, a.verdict = metrics.Success, answered
 	case AsBadRequest:
@@ -59,7 +64,6 @@ func (a *attempt) concludeWith(left, err error) error {
 			a.verdict, a.retryAfter = failed, retryAfterOf(err)
 		}
 	}
-	return err
 }
 
 // timedOut blames the dependency unless the time went elsewhere: in our own queue, or waiting
@@ -155,8 +159,12 @@ func (a *attempt) replay(took time.Duration, err error) {
 	switch {
 	case errors.Is(err, ErrTimeout):
 		a.outcome, a.verdict = metrics.Timeout, failed
-	case (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)) && a.command.classify(a.settings, err) == AsUsual:
-		_ = a.concludeWith(err, nil)
+	case !a.late && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)):
+		if class := a.command.classify(a.settings, err); class != AsUsual {
+			a.countAs(class, err)
+		} else {
+			a.wasLeft(errors.Is(err, context.DeadlineExceeded))
+		}
 	default:
 		_ = a.conclude(context.Background(), err)
 	}

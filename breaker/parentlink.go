@@ -26,7 +26,7 @@ func (n *canceller) followParent() {
 	if n.err != nil {
 		return
 	}
-	link := &parentLink{onEnd: func() { n.cancel(n.parent.Err(), byParent) }}
+	link := &parentLink{onEnd: func() { n.cancel(n.parent.Err(), byCaller) }}
 	link.stop = context.AfterFunc(n.parent, link.parentEnded)
 	n.link = link
 }

@@ -90,7 +90,7 @@ func (c *Command) judge(a *attempt, early bool) {
 	s := c.settings.Load().values
 	if a.verdict == answered && (!a.heard || a.answerTime() > a.took) {
 		if c.answers.disprovesGuesses(a.answerTime()) {
-			c.circuit.close(a.end)
+			c.circuit.close()
 			c.announce(a.end)
 		}
 		c.answers.add(micros(a.answerTime()), 1, a.end)

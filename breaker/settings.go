@@ -59,13 +59,15 @@ func (ch *choices) values() (v values) {
 func (r *Registry) share(v values) *values {
 	// Values that nobody has any more must not pile up, and forgetting only costs some sharing.
 	const mostKept = 256
-	if r.shared[v] == nil {
+	shared := r.shared[v]
+	if shared == nil {
 		if len(r.shared) == mostKept {
 			clear(r.shared)
 		}
-		r.shared[v] = new(v)
+		shared = new(v)
+		r.shared[v] = shared
 	}
-	return r.shared[v]
+	return shared
 }
 
 // settings is what a command's layers come to. An attempt reads it once, so it sees one whole
@@ -142,8 +144,8 @@ func (c *Command) apply() {
 	}
 	if old.pool != s.pool {
 		old.pool.configure(c, nil)
-		s.pool.configure(c, c.configured.forPool())
 	}
+	s.pool.configure(c, c.configured.forPool())
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -153,7 +155,7 @@ func (c *Command) apply() {
 	if c.window.resize(s.values, now) {
 		c.circuit.health = health{}
 	}
-	c.circuit.reconfigure(s.values, now)
+	c.circuit.reconfigure(s.values)
 	c.settings.Store(s)
 	// Open lanes hold places under the old limits.
 	c.runs.closeLanes()

@@ -15,7 +15,7 @@ func TestSuccessThatIsToldLateCannotHaveOpenedASettledCircuit(t *testing.T) {
 		for errorsBefore := range 10 {
 			for errorsMeanwhile := range 10 {
 				var c circuit
-				c.close(0)
+				c.close()
 				closed := c.phase.Load()
 				tell := func(times int, v verdict) {
 					for range times {

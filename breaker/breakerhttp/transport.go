@@ -61,11 +61,11 @@ func NewTransport(reg *breaker.Registry, base http.RoundTripper, options ...brea
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	x := &exchange{transport: t, request: request, context: guard.StreamContext{Caller: request.Context()}}
-	x.outgoing = *request.WithContext(&x.context)
 	var fallback func(context.Context, error) (*http.Response, error)
-	if t.Fallback != nil {
-		x.outgoing = *request.Clone(&x.context)
-		fallback = x.fallBack
+	if t.Fallback == nil {
+		x.outgoing = *request.WithContext(&x.context)
+	} else {
+		x.outgoing, fallback = *request.Clone(&x.context), x.fallBack
 	}
 	response, err := breaker.DoWithPermit(request.Context(), t.registry.Command(t.Name(request), t.options...), t.heedsContext(request), x.run, fallback)
 	if err != nil {

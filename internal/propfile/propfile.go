@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/magiconair/properties"
@@ -50,24 +51,14 @@ func newFile(documents ...[]Entry) *File {
 	for _, document := range documents {
 		f.Entries = append(f.Entries, document...)
 	}
-	listed := map[string]string{}
-	for _, e := range f.Entries {
-		key := Relax(e.Key)
-		f.byKey[key] = e.Value
-		// To Spring a list is the same as its items joined by commas.
-		if base, index, isItem := strings.Cut(key, "["); isItem && itemIndex.MatchString(index) {
-			if index == "0]" {
-				listed[base] = e.Value
-			} else {
-				listed[base] += "," + e.Value
-			}
-			f.byKey[base] = listed[base]
-		}
+	// An item can be read by its own key, and its list by theirs without the index.
+	for _, e := range slices.Concat(f.Entries, f.JoinedEntries()) {
+		f.byKey[Relax(e.Key)] = e.Value
 	}
 	return f
 }
 
-// JoinedEntries returns the entries with each list as one, whose items are joined by commas.
+// JoinedEntries returns the entries with each list as one, which to Spring is its items joined by commas.
 func (f *File) JoinedEntries() []Entry {
 	joined := make([]Entry, 0, len(f.Entries))
 	places := map[string]int{}
@@ -78,11 +69,11 @@ func (f *File) JoinedEntries() []Entry {
 			continue
 		}
 		list := e.Key[:at]
-		if place, begun := places[list]; begun && e.Key[at:] != "[0]" {
+		if place, begun := places[Relax(list)]; begun && e.Key[at:] != "[0]" {
 			joined[place].Value += "," + e.Value
 			continue
 		}
-		places[list] = len(joined)
+		places[Relax(list)] = len(joined)
 		joined = append(joined, Entry{list, e.Value})
 	}
 	return joined
