@@ -2,6 +2,7 @@ package breaker
 
 import (
 	"context"
+	"database/sql"
 	"io"
 	"net/http"
 	"reflect"
@@ -85,6 +86,15 @@ func isZero(result any) bool { return reflect.ValueOf(result).IsZero() }
 
 func isResource(t reflect.Type) bool {
 	return slices.ContainsFunc(resourceTypes, t.Implements) || (t.Implements(readerType) && !t.Implements(sizedType))
+}
+
+// hiddenError returns the error of a query whose *sql.Row would give it only to Scan. Without it a
+// database that is down would look healthy.
+func hiddenError[T any](result T) error {
+	if row, ok := any(&result).(**sql.Row); ok && *row != nil {
+		return (*row).Err()
+	}
+	return nil
 }
 
 // closeLimit is the time for closing a result that takes a context to do so.

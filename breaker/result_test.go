@@ -36,7 +36,10 @@ func (d *database) Begin() (driver.Tx, error)                    { return d, nil
 func (d *database) Commit() error                                { d.commits.Add(1); return nil }
 func (d *database) Rollback() error                              { d.rollbacks.Add(1); return nil }
 
-func (d *database) QueryContext(context.Context, string, []driver.NamedValue) (driver.Rows, error) {
+func (d *database) QueryContext(_ context.Context, query string, _ []driver.NamedValue) (driver.Rows, error) {
+	if query == "fail" {
+		return nil, errDown
+	}
 	return new(threeRows), nil
 }
 
@@ -127,6 +130,16 @@ func TestOpenResultsWorkLongAfterTheCall(t *testing.T) {
 			require.NoError(f, err)
 			assert.EqualValues(f, 1<<20, n)
 		})
+	})
+}
+
+func TestRowOfAFailedQueryIsAFailure(t *testing.T) {
+	withBothStrategies(t, nil, func(f *fixture) {
+		_, db := f.openDatabase()
+		row, err := breaker.Do(f.Context(), f.command, func(ctx context.Context) (*sql.Row, error) { return db.QueryRowContext(ctx, "fail"), nil })
+		require.ErrorIs(f, err, errDown)
+		require.ErrorIs(f, row.Scan(), errDown)
+		assert.EqualValues(f, 1, f.series().Counts[metrics.Failure])
 	})
 }
 

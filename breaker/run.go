@@ -19,6 +19,9 @@ func run[T any](ctx context.Context, k *call, fn func(context.Context) (T, error
 	} else {
 		value, err = runIsolated(ctx, k, fn)
 	}
+	if err == nil {
+		err = hiddenError(value)
+	}
 	if a.context != nil && !a.abandoned {
 		switch {
 		case a.late:
