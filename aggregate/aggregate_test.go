@@ -162,7 +162,7 @@ func TestTripPassesThroughTiersWithoutWaitingForATick(t *testing.T) {
 		_, _ = breaker.Do(w.Context(), reg.Command("Get"), func(context.Context) (int, error) { return 0, errors.New("down") })
 		<-changed
 		assert.Equal(w, tripped, time.Now())
-		assert.EqualValues(w, 1, top.Snapshot().Series[0].Counts[m.OpenHosts])
+		assert.EqualValues(w, 1, top.Snapshot().Series[0].Levels.OpenHosts)
 		assert.Equal(w, []m.Transition{{Instance: "http://service:1/hystrix.stream", Seq: tripped.UnixMicro(), Command: "Get", Open: true, At: tripped}}, top.Snapshot().Transitions)
 	})
 }
@@ -174,8 +174,8 @@ func TestJavaCapturesMergeWithAService(t *testing.T) {
 		w.serveText("java2:1", string(second))
 		w.serve("go:1", testkit.NewSource(testkit.Command("ChargeCard", 10*ms, m.Counts{m.Success: 34})))
 		series := w.cluster("java1:1", "java2:1", "go:1").Snapshot().Find(m.Command, "ChargeCard")
-		assert.EqualValues(w, 3, series.Counts[m.Hosts])
-		assert.EqualValues(w, 1, series.Counts[m.OpenHosts])
+		assert.EqualValues(w, 3, series.Levels.Hosts)
+		assert.EqualValues(w, 1, series.Levels.OpenHosts)
 		assert.EqualValues(w, 164+202+34, series.Counts.Calls())
 		assert.EqualValues(w, 7+202, series.Counts.Errors())
 		assert.False(w, series.Histogram.Exact())

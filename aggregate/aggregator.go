@@ -23,6 +23,7 @@ import (
 
 	"github.com/fusebox/fusebox/discovery"
 	"github.com/fusebox/fusebox/internal/credentials"
+	"github.com/fusebox/fusebox/internal/notify"
 	"github.com/fusebox/fusebox/internal/slots"
 	"github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
@@ -59,7 +60,7 @@ type Aggregator struct {
 	followers sync.WaitGroup
 	division  atomic.Pointer[division]
 	// ownChanged is raised for a change in any instance that this aggregator has itself.
-	ownChanged metrics.Signal
+	ownChanged notify.Signal
 	// These count for all time, so that they do not drop when an instance goes.
 	events, broken atomic.Int64
 

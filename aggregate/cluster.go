@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fusebox/fusebox/discovery"
+	"github.com/fusebox/fusebox/internal/notify"
 	"github.com/fusebox/fusebox/internal/slots"
 	"github.com/fusebox/fusebox/metrics"
 )
@@ -20,7 +21,7 @@ type Cluster struct {
 	ctx        context.Context
 	stop       context.CancelFunc
 	// changed covers the whole fleet, and ownChanged the instances that this aggregator has itself.
-	changed, ownChanged metrics.Signal
+	changed, ownChanged notify.Signal
 	// pushers finds an instance that pushes, without waiting for a rollup to end.
 	pushers sync.Map
 

@@ -48,7 +48,7 @@ func (c *Cluster) Snapshot() *metrics.Snapshot {
 		}
 	}
 	whole := c.merger.Take()
-	whole.Source, whole.Partial = own.Source, whole.Partial || d.partial()
+	whole.Origin, whole.Partial = own.Origin, whole.Partial || d.partial()
 	for _, slot := range c.listed {
 		whole.MissingHosts += metrics.Flag(!d.covered.Has(slot))
 	}
@@ -84,8 +84,8 @@ func (c *Cluster) ownRollup(d *division) *rollup {
 	}
 	c.merger.Add(&rest)
 	own := c.merger.Take()
-	own.Source, own.Via = c.source(d), rest.Via
-	own.Via[own.Source] = 0
+	own.Origin, own.Via = c.source(d), rest.Via
+	own.Via[own.Origin] = 0
 	c.own = rollup{own, now, next, d.Own, alsoPushing}
 	return &c.own
 }

@@ -144,13 +144,14 @@ func (s *randomSource) Snapshot() *metrics.Snapshot {
 		series := &snapshot.Series[i]
 		series.Name, series.Group = fmt.Sprintf("Service%05dCommand", i), fmt.Sprintf("Group%d", i/4)
 		counts := &series.Counts
-		counts[metrics.Hosts], counts[metrics.Success] = 1, 50+s.random.Int64N(2000)
-		for _, c := range []metrics.Count{
+		counts[metrics.Success] = 50 + s.random.Int64N(2000)
+		for _, c := range []metrics.Outcome{
 			metrics.Failure, metrics.Timeout, metrics.PoolRejected, metrics.BadRequest, metrics.CacheHit,
-			metrics.FallbackSuccess, metrics.ErrorReturned, metrics.Active, metrics.PeakActive,
+			metrics.FallbackSuccess, metrics.ErrorReturned,
 		} {
 			counts[c] = s.random.Int64N(25)
 		}
+		series.Levels = metrics.Levels{Hosts: 1, Active: s.random.Int64N(25), PeakActive: s.random.Int64N(25)}
 		for id, value := range map[metrics.Setting]int{
 			setting.Window: 10000, setting.Timeout: 250 * (1 + i%4), setting.VolumeThreshold: 20,
 			setting.ErrorThreshold: 50 + 30*(i%2), setting.SleepWindow: 5000, setting.CircuitEnabled: 1,
@@ -168,7 +169,7 @@ func (s *randomSource) Snapshot() *metrics.Snapshot {
 			function.Record(took, 1)
 			total.Record(took+s.random.Int64N(2000), 1)
 		}
-		series.Histogram, series.Total = metrics.Collect(&function), metrics.Collect(&total)
+		series.Histogram, series.TotalLatency = metrics.Collect(&function), metrics.Collect(&total)
 	}
 	return snapshot
 }

@@ -33,7 +33,7 @@ type attempt struct {
 	// retryAfter is how long the dependency asked to be left alone.
 	retryAfter time.Duration
 
-	outcome metrics.Count
+	outcome metrics.Outcome
 	verdict verdict
 	// ran is whether the function started, and inGate whether it still counts as active.
 	ran, inGate bool

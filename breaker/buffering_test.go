@@ -47,9 +47,9 @@ func TestPeakIsSeenInEachWindowOfABusyCommand(t *testing.T) {
 			f.launch(after(10*ms, succeed))
 			f.launch(after(10*ms, succeed))
 			time.Sleep(20 * ms)
-			require.EqualValues(f, 2, f.series().Counts[m.PeakActive])
+			require.EqualValues(f, 2, f.series().Levels.PeakActive)
 			time.Sleep(11 * time.Second)
-			require.Zero(f, f.series().Counts[m.PeakActive])
+			require.Zero(f, f.series().Levels.PeakActive)
 		}
 	})
 }

@@ -24,7 +24,7 @@ type call struct {
 
 // Beside its outcome, a call is counted under what came of its fallback. These stand in for that.
 const (
-	fallbackPending = metrics.NumEvents + iota
+	fallbackPending = metrics.NumOutcomes + iota
 	noFallbackNeeded
 )
 
@@ -74,7 +74,7 @@ func complete[T any](
 }
 
 // fallbackOutcome returns what follows from the attempt's outcome.
-func (k *call) fallbackOutcome(hasFallback bool) metrics.Count {
+func (k *call) fallbackOutcome(hasFallback bool) metrics.Outcome {
 	switch a := &k.attempt; {
 	case a.outcome == metrics.Success || a.outcome == metrics.Cancelled:
 		return noFallbackNeeded
@@ -88,12 +88,12 @@ func (k *call) fallbackOutcome(hasFallback bool) metrics.Count {
 	return fallbackPending
 }
 
-func (k *call) record(fallbackOutcome metrics.Count) {
+func (k *call) record(fallbackOutcome metrics.Outcome) {
 	k.log(fallbackOutcome)
 	k.attempt.command.record(&k.attempt, fallbackOutcome)
 }
 
-func (k *call) log(fallbackOutcome metrics.Count) {
+func (k *call) log(fallbackOutcome metrics.Outcome) {
 	if k.entry != nil {
 		k.entry.note(k.attempt.end-k.attempt.start, k.attempt.outcome, fallbackOutcome)
 	}

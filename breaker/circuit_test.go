@@ -70,7 +70,7 @@ func TestNeitherTimeNorLookingClosesACircuit(t *testing.T) {
 		f.trip()
 		opened := time.Now()
 		time.Sleep(time.Hour)
-		assert.EqualValues(f, 1, f.series().Counts[m.OpenHosts])
+		assert.EqualValues(f, 1, f.series().Levels.OpenHosts)
 		assert.WithinDuration(f, opened, f.series().OpenSince, 0)
 		assert.Equal(f, breaker.Open, f.command.State())
 	})
@@ -91,7 +91,7 @@ func TestExactlyOneOfFiftyCallersProbes(t *testing.T) {
 		}
 		time.Sleep(50 * ms)
 		assert.Equal(f, breaker.HalfOpen, f.command.State(), "the refused calls must not void the probe")
-		assert.EqualValues(f, 1, f.series().Counts[m.OpenHosts])
+		assert.EqualValues(f, 1, f.series().Levels.OpenHosts)
 		time.Sleep(100 * ms)
 		assert.EqualValues(f, 1, runs.Load())
 		assert.Equal(f, breaker.Closed, f.command.State())

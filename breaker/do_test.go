@@ -162,7 +162,7 @@ func TestCallerWhoGivesUpCountsAgainstNobody(t *testing.T) {
 	withBothStrategies(t, with(breaker.VolumeThreshold(1)), func(f *fixture) {
 		ctx, cancel := context.WithCancel(f.Context())
 		running := f.start(ctx, untilCancelled, useCopy)
-		assert.EqualValues(f, 1, f.series().Counts[m.Active])
+		assert.EqualValues(f, 1, f.series().Levels.Active)
 		cancel()
 		require.ErrorIs(f, (<-running).err, context.Canceled)
 		require.ErrorIs(f, (<-f.start(ctx, succeed, useCopy)).err, context.Canceled)
@@ -176,7 +176,7 @@ func TestCallerWhoGivesUpCountsAgainstNobody(t *testing.T) {
 		require.ErrorIs(f, (<-f.start(impatient, hidesTheReason, useCopy)).err, context.DeadlineExceeded)
 
 		f.assertEvents(events{m.Cancelled: 3})
-		assert.Zero(f, f.series().Counts[m.Active])
+		assert.Zero(f, f.series().Levels.Active)
 		assert.Equal(f, breaker.Closed, f.command.State())
 	})
 }

@@ -26,7 +26,7 @@ var (
 type (
 	work     = func(context.Context) (string, error)
 	fallback = func(context.Context, error) (string, error)
-	events   = map[metrics.Count]int64
+	events   = map[metrics.Outcome]int64
 )
 
 func succeed(context.Context) (string, error)        { return "fresh", nil }
@@ -119,7 +119,7 @@ func (f *fixture) series() *metrics.Series {
 	return f.reg.Snapshot().Find(metrics.Command, f.command.Name())
 }
 
-func (f *fixture) rejected() metrics.Count {
+func (f *fixture) rejected() metrics.Outcome {
 	if f.inline {
 		return metrics.SemaphoreRejected
 	}
@@ -135,7 +135,7 @@ func (f *fixture) assertEvents(want events) {
 func assertEvents(t *testing.T, series *metrics.Series, want events) {
 	t.Helper()
 	wanted, got := map[string]int64{}, map[string]int64{}
-	for c := range metrics.NumEvents {
+	for c := range metrics.NumOutcomes {
 		if want[c] != 0 || series.Counts[c] != 0 {
 			wanted[c.String()], got[c.String()] = want[c], series.Counts[c]
 		}

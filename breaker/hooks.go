@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fusebox/fusebox/internal/notify"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -34,7 +35,7 @@ func (r *Registry) Changed() <-chan struct{} { return r.journal.changed.Next() }
 
 // journal is a registry's record of recent changes. No other lock is taken under its own.
 type journal struct {
-	changed metrics.Signal
+	changed notify.Signal
 
 	mu          sync.Mutex
 	hooks       []func(StateChange)

@@ -24,7 +24,7 @@ func returning(err error) work {
 }
 
 // leave makes a call that hangs, whose caller leaves after some time, and returns how it was counted.
-func (f *fixture) leave(d time.Duration, byDeadline bool) m.Count {
+func (f *fixture) leave(d time.Duration, byDeadline bool) m.Outcome {
 	f.Helper()
 	ctx, cancel := context.WithCancel(f.Context())
 	want := context.Canceled
@@ -307,7 +307,7 @@ func TestObserveOnlyRefusesNothing(t *testing.T) {
 		f.assertEvents(events{m.Failure: 30, m.FallbackSuccess: 30, m.Success: 1})
 		assert.Equal(f, breaker.Closed, f.command.State())
 		assert.True(f, f.command.WouldBeOpen())
-		assert.Equal(f, []int64{0, 1}, []int64{f.series().Counts[m.OpenHosts], f.series().Counts[m.WouldOpenHosts]})
+		assert.Equal(f, []int64{0, 1}, []int64{f.series().Levels.OpenHosts, f.series().Levels.WouldOpenHosts})
 		assert.Empty(f, f.reg.Snapshot().Transitions)
 
 		require.NoError(f, f.command.Configure(breaker.ObserveOnly(false)))
@@ -338,7 +338,7 @@ func TestClassesOfError(t *testing.T) {
 	for _, c := range []struct {
 		option breaker.Option
 		err    error
-		want   m.Count
+		want   m.Outcome
 	}{
 		{breaker.Option{}, fmt.Errorf("user 7: %w", sql.ErrNoRows), m.BadRequest},
 		{breaker.Option{}, breaker.AsFailure.Mark(sql.ErrNoRows), m.Failure},
@@ -399,7 +399,7 @@ func TestRecordCountsAsDoWould(t *testing.T) {
 			recorded := f.reg.Snapshot().Find(m.Command, "Recorded")
 			assert.Equal(f, f.command.Totals(), f.reg.Command("Recorded").Totals(), c)
 			assert.Equal(f, f.series().Histogram, recorded.Histogram, c)
-			assert.Zero(f, recorded.Counts[m.Active])
+			assert.Zero(f, recorded.Levels.Active)
 		})
 	}
 }

@@ -21,7 +21,7 @@ func TestRateLimitRejectsWithoutTripping(t *testing.T) {
 			<-f.start(f.Context(), succeed, useCopy)
 		}
 		f.assertEvents(events{m.Success: 5, m.RateLimited: 95, m.FallbackSuccess: 95})
-		assert.EqualValues(f, 95, f.series().Counts.Rejected())
+		assert.EqualValues(f, 95, f.series().Counts.Sum(m.Rejections))
 		assert.Equal(f, breaker.Closed, f.command.State())
 
 		require.NoError(f, f.command.Configure(breaker.Timeout(time.Minute)))

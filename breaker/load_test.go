@@ -52,8 +52,8 @@ func TestEveryCallIsCountedOnceUnderLoad(t *testing.T) {
 		series := &reg.Snapshot().Series[0]
 		assertEvents(t, series, events{m.Success: 39600, m.Failure: 400, m.FallbackSuccess: 400})
 		assert.EqualValues(t, 40000, series.Histogram.Count())
-		assert.EqualValues(t, 40000, series.Total.Count())
-		assert.Zero(t, series.Counts[m.Active])
+		assert.EqualValues(t, 40000, series.TotalLatency.Count())
+		assert.Zero(t, series.Levels.Active)
 	})
 }
 
@@ -83,8 +83,8 @@ func TestLimitHoldsUnderLoad(t *testing.T) {
 		counts := reg.Snapshot().Series[0].Counts
 		assert.Zero(t, overLimit.Load())
 		assert.Equal(t, served.Load(), counts[m.Success])
-		assert.Equal(t, 45000-served.Load(), counts.Rejected())
-		assert.Positive(t, counts.Rejected())
+		assert.Equal(t, 45000-served.Load(), counts.Sum(m.Rejections))
+		assert.Positive(t, counts.Sum(m.Rejections))
 	})
 }
 

@@ -27,7 +27,7 @@ type model struct {
 
 type modelCall struct {
 	at      time.Duration
-	outcome m.Count
+	outcome m.Outcome
 	// era is -1 for a call that the circuit does not judge by.
 	era int
 }
@@ -39,7 +39,7 @@ func (c *model) moveTo(state breaker.State) {
 }
 
 // admit returns the outcome of a call that is refused, or else Success.
-func (c *model) admit(rejected m.Count) m.Count {
+func (c *model) admit(rejected m.Outcome) m.Outcome {
 	switch {
 	case c.state == breaker.Open && c.now >= c.openedAt+c.sleep:
 		c.moveTo(breaker.HalfOpen)
@@ -56,7 +56,7 @@ func (c *model) admit(rejected m.Count) m.Count {
 	return m.Success
 }
 
-func (c *model) judge(era int, outcome m.Count) {
+func (c *model) judge(era int, outcome m.Outcome) {
 	neutral := outcome != m.Success && outcome != m.BadRequest && outcome != m.Failure
 	if era != c.era || neutral {
 		c.ended = append(c.ended, modelCall{c.now, outcome, -1})
@@ -93,8 +93,8 @@ func (c *model) count(matches func(modelCall) bool) (n int) {
 }
 
 func TestCircuitAgreesWithAModel(t *testing.T) {
-	endings := map[m.Count]work{m.Success: succeed, m.Failure: fail, m.BadRequest: badInput, m.Cancelled: ignored}
-	outcomes := rapid.SampledFrom([]m.Count{m.Success, m.Success, m.Failure, m.Failure, m.Failure, m.BadRequest, m.Cancelled})
+	endings := map[m.Outcome]work{m.Success: succeed, m.Failure: fail, m.BadRequest: badInput, m.Cancelled: ignored}
+	outcomes := rapid.SampledFrom([]m.Outcome{m.Success, m.Success, m.Failure, m.Failure, m.Failure, m.BadRequest, m.Cancelled})
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			want := model{
@@ -150,9 +150,10 @@ func TestCircuitAgreesWithAModel(t *testing.T) {
 				},
 				"": func(t *rapid.T) {
 					require.Equal(t, want.state, command.State())
-					counts := reg.Snapshot().Series[0].Counts
-					require.EqualValues(t, want.running, counts[m.Active])
-					for _, outcome := range []m.Count{m.Success, m.Failure, m.BadRequest, m.Cancelled, m.ShortCircuited, rejected} {
+					series := reg.Snapshot().Series[0]
+					counts := series.Counts
+					require.EqualValues(t, want.running, series.Levels.Active)
+					for _, outcome := range []m.Outcome{m.Success, m.Failure, m.BadRequest, m.Cancelled, m.ShortCircuited, rejected} {
 						require.EqualValues(t, want.count(func(k modelCall) bool { return k.outcome == outcome }), counts[outcome], outcome)
 					}
 				},

@@ -58,7 +58,7 @@ func TestPoolAdmission(t *testing.T) {
 				}
 				assert.Equal(f, c.running, running.Load())
 				if c.running > 0 {
-					assert.Equal(f, c.queued, f.pool().Counts[m.Queued])
+					assert.Equal(f, c.queued, f.pool().Levels.Queued)
 				}
 				time.Sleep(time.Second)
 				served := c.running + c.queued
@@ -86,7 +86,7 @@ func TestTimeInTheQueueCountsTowardTheTimeout(t *testing.T) {
 		require.ErrorIs(f, waitFor(second).err, breaker.ErrTimeout)
 		require.ErrorIs(f, waitFor(third).err, breaker.ErrTimeout)
 		assert.Equal(f, time.Second, time.Since(start))
-		assert.Zero(f, f.pool().Counts[m.Queued])
+		assert.Zero(f, f.pool().Levels.Queued)
 		assertEvents(f.T, f.pool(), events{m.Executed: 2})
 	})
 }
@@ -96,7 +96,7 @@ func TestQueueingIsInTheTotalLatencyAlone(t *testing.T) {
 		f.launch(after(100*ms, succeed))
 		require.NoError(f, f.do(after(10*ms, succeed)))
 		function, _ := f.series().Histogram.Percentiles()
-		total, _ := f.series().Total.Percentiles()
+		total, _ := f.series().TotalLatency.Percentiles()
 		assert.EqualValues(f, 10_000, function[m.P0])
 		assert.EqualValues(f, 110_000, total[m.P100])
 	})
@@ -109,7 +109,7 @@ func TestCancelledCallLeavesTheQueue(t *testing.T) {
 		queued.Cancel()
 		require.ErrorIs(f, waitFor(queued).err, context.Canceled)
 		synctest.Wait()
-		assert.Zero(f, f.pool().Counts[m.Queued])
+		assert.Zero(f, f.pool().Levels.Queued)
 		f.assertEvents(events{m.Cancelled: 1})
 	})
 }
@@ -143,8 +143,8 @@ func TestQueueLosesNoPlaceUnderLoad(t *testing.T) {
 	inParallel(8, 2000, func(int) { _, _ = breaker.Do(t.Context(), command, succeed) })
 	assert.EqualValues(t, 16000, reg.Snapshot().Series[0].Counts.Calls())
 	assert.Eventually(t, func() bool {
-		pool := reg.Snapshot().Series[1].Counts
-		return pool[m.Active] == 0 && pool[m.Queued] == 0 && pool[m.TasksStarted] == pool[m.TasksCompleted]
+		pool := reg.Snapshot().Series[1]
+		return pool.Levels.Active == 0 && pool.Levels.Queued == 0 && pool.Totals.TasksStarted == pool.Totals.TasksCompleted
 	}, time.Minute, ms)
 }
 
@@ -179,7 +179,7 @@ func TestInterruptOnCancel(t *testing.T) {
 			require.ErrorIs(f, waitFor(future).err, context.Canceled)
 			synctest.Wait()
 			f.assertEvents(events{m.Cancelled: 1})
-			assert.Zero(f, f.series().Counts[m.Active])
+			assert.Zero(f, f.series().Levels.Active)
 			assert.Equal(f, want, <-interrupted)
 		})
 	}
@@ -188,7 +188,7 @@ func TestInterruptOnCancel(t *testing.T) {
 func TestStartedCall(t *testing.T) {
 	withBothStrategies(t, nil, func(f *fixture) {
 		future := breaker.Start(f.Context(), f.command, after(100*ms, fail), useCopy)
-		assert.EqualValues(f, 1, f.series().Counts[m.Active])
+		assert.EqualValues(f, 1, f.series().Levels.Active)
 		<-future.Done()
 		future.Cancel()
 		assert.Equal(f, result{value: "copy"}, waitFor(future), "cancelling an ended call changes nothing")

@@ -20,7 +20,7 @@ import (
 const busyBucket = 256
 
 // record frees an attempt's place at the gate, and counts it with what came of its fallback.
-func (c *Command) record(a *attempt, fallbackOutcome metrics.Count) {
+func (c *Command) record(a *attempt, fallbackOutcome metrics.Outcome) {
 	switch a.outcome {
 	case metrics.Success:
 		if a.lane != nil && a.began == a.start && c.isRoutine(a) && a.lane.leaveWith(sample{a.end, micros(a.took)}) {
@@ -54,7 +54,7 @@ func (a *attempt) isSlow() bool {
 	return limit != 0 && a.took >= limit
 }
 
-func (c *Command) recordUnderLock(a *attempt, fallbackOutcome metrics.Count) {
+func (c *Command) recordUnderLock(a *attempt, fallbackOutcome metrics.Outcome) {
 	c.lockAt(a.end)
 	// Reading the lanes slows the cores that write to them, so a success that has none passes them by.
 	if a.lane != nil || a.outcome != metrics.Success || !c.isRoutine(a) {
@@ -113,13 +113,13 @@ func storeIfChanged(into *atomic.Int64, t time.Duration) {
 }
 
 // recordFallback frees a fallback's place, if it got one, and counts what came of it.
-func (c *Command) recordFallback(a *attempt, l *lane, outcome metrics.Count) {
+func (c *Command) recordFallback(a *attempt, l *lane, outcome metrics.Outcome) {
 	if outcome != metrics.FallbackSuccess || a.ran || l == nil || !l.leaveWith(sample{end: a.end}) {
 		c.recordFallbackUnderLock(a, l, outcome)
 	}
 }
 
-func (c *Command) recordFallbackUnderLock(a *attempt, l *lane, outcome metrics.Count) {
+func (c *Command) recordFallbackUnderLock(a *attempt, l *lane, outcome metrics.Outcome) {
 	c.lockAt(a.end)
 	defer c.mu.Unlock()
 	if l != nil {
@@ -136,7 +136,7 @@ func (c *Command) recordFallbackUnderLock(a *attempt, l *lane, outcome metrics.C
 }
 
 // count adds events that the circuit has no interest in.
-func (c *Command) count(event metrics.Count, n int64) {
+func (c *Command) count(event metrics.Outcome, n int64) {
 	c.lockAt(c.registry.now())
 	defer c.mu.Unlock()
 	c.window.current().counts[event] += n

@@ -27,6 +27,8 @@ type Registry struct {
 	// groupFallbacks is replaced, never changed.
 	groupFallbacks atomic.Pointer[map[fallbackKey]any]
 	journal        journal
+	// pushers counts the pushes of this registry that are running.
+	pushers atomic.Int64
 
 	// mu guards the lists, and puts changes of settings in order. It is taken before a
 	// command's or a pool's lock.

@@ -81,7 +81,7 @@ func TestCommandsOfAGroupShareAPool(t *testing.T) {
 
 		pool := f.reg.Snapshot().Find(m.Pool, "Users")
 		assertEvents(f.T, pool, events{m.Executed: 1, m.Refused: 1})
-		assert.EqualValues(f, 1, pool.Counts[m.Active])
+		assert.EqualValues(f, 1, pool.Levels.Active)
 	})
 }
 
@@ -89,7 +89,7 @@ func TestExecuteLatencyIsTheFunctionAloneAndTotalAddsTheFallback(t *testing.T) {
 	withBothStrategies(t, nil, func(f *fixture) {
 		<-f.start(f.Context(), after(10*ms, fail), slowCopy(30*ms))
 		function, _ := f.series().Histogram.Percentiles()
-		total, _ := f.series().Total.Percentiles()
+		total, _ := f.series().TotalLatency.Percentiles()
 		assert.EqualValues(f, 10_000, function[m.P50])
 		assert.EqualValues(f, 40_000, total[m.P50])
 

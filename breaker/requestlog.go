@@ -23,13 +23,13 @@ type logEntry struct {
 // logLine is what calls must have in common to share a line.
 type logLine struct {
 	name string
-	// events has a bit for each metrics.Count.
+	// events has a bit for each metrics.Outcome.
 	events uint32
 }
 
 // loggedEvents is in Hystrix's order.
 var loggedEvents = []struct {
-	event metrics.Count
+	event metrics.Outcome
 	name  string
 }{
 	{metrics.Success, "SUCCESS"}, {metrics.Failure, "FAILURE"}, {metrics.Timeout, "TIMEOUT"},
@@ -107,7 +107,7 @@ func (s *scope) newLogEntry(c *Command) *logEntry {
 	return e
 }
 
-func (e *logEntry) note(took time.Duration, events ...metrics.Count) {
+func (e *logEntry) note(took time.Duration, events ...metrics.Outcome) {
 	if e == nil {
 		return
 	}

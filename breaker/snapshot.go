@@ -28,7 +28,7 @@ func (r *Registry) Snapshot() *metrics.Snapshot {
 	}
 	for _, p := range pools {
 		var s metrics.Series
-		if p.describe(&s, now); s.Counts[metrics.TasksStarted] > 0 {
+		if p.describe(&s, now); s.Totals.TasksStarted > 0 {
 			series = append(series, s)
 		}
 	}
@@ -36,10 +36,18 @@ func (r *Registry) Snapshot() *metrics.Snapshot {
 		series = append(series, metrics.Series{})
 		c.describe(&series[len(series)-1], now)
 	}
-	return &metrics.Snapshot{Source: r.id, Hosts: 1, Series: series, Transitions: r.journal.recent()}
+	return &metrics.Snapshot{Origin: r.id, AlsoPushes: r.pushers.Load() > 0, Hosts: 1, Series: series, Transitions: r.journal.recent()}
 }
 
-// Totals returns how often each event has happened since the command was made.
+// TrackPush makes the registry's snapshots say that they are being pushed, until done is called.
+// That is how turbines know to count only once a service that they also follow. stream.Push and
+// package natspush call it for you.
+func (r *Registry) TrackPush() (done func()) {
+	r.pushers.Add(1)
+	return func() { r.pushers.Add(-1) }
+}
+
+// Totals returns how often each outcome has happened since the command was made.
 func (c *Command) Totals() metrics.Counts {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -58,11 +66,11 @@ func (c *Command) describe(series *metrics.Series, now time.Duration, wall time.
 	if c.shown != Closed {
 		series.OpenSince = wall.Add(c.openSince - now)
 	}
-	series.Counts[metrics.Hosts] = 1
-	series.Counts[metrics.OpenHosts] = metrics.Flag(c.shown != Closed)
-	series.Counts[metrics.HalfOpenHosts] = metrics.Flag(c.shown == HalfOpen)
-	series.Counts[metrics.WouldOpenHosts] = metrics.Flag(c.observed != Closed)
-	series.Counts[metrics.Active] = c.runs.active()
+	series.Levels.Hosts = 1
+	series.Levels.OpenHosts = metrics.Flag(c.shown != Closed)
+	series.Levels.HalfOpenHosts = metrics.Flag(c.shown == HalfOpen)
+	series.Levels.WouldOpenHosts = metrics.Flag(c.observed != Closed)
+	series.Levels.Active = c.runs.active()
 
 	limit := s.number(setting.SemaphoreSize)
 	if s.pool != nil {
@@ -87,13 +95,11 @@ func (p *pool) describe(series *metrics.Series, now time.Duration) {
 	defer p.mu.Unlock()
 	p.window.describe(series, now)
 	series.Key = metrics.Key{Kind: metrics.Pool, Name: p.name}
-	counts := &series.Counts
-	counts[metrics.Hosts] = 1
+	levels := &series.Levels
+	levels.Hosts, levels.Queued, levels.CoreWorkers, levels.MaxWorkers = 1, p.queued(), p.core, p.most
 	// A goroutine belongs to a pool only while it runs a call.
-	counts[metrics.Active], counts[metrics.Workers], counts[metrics.PeakWorkers] = p.active, p.active, p.peak
-	counts[metrics.CoreWorkers], counts[metrics.MaxWorkers] = p.core, p.most
-	counts[metrics.TasksStarted], counts[metrics.TasksCompleted] = p.started, p.completed
-	counts[metrics.Queued] = p.queued()
+	levels.Active, levels.Workers = p.active, p.active
+	series.Totals = metrics.Totals{PeakWorkers: p.peak, TasksStarted: p.started, TasksCompleted: p.completed}
 	p.values.describe(series, setting.OfPool)
 }
 
@@ -102,7 +108,7 @@ func (c *collapserCore) describe(series *metrics.Series, now time.Duration) {
 	defer c.mu.Unlock()
 	c.window.advance(now)
 	c.window.describe(series, now)
-	series.Key, series.Total = metrics.Key{Kind: metrics.Collapser, Name: c.name}, metrics.Histogram{}
-	series.Counts[metrics.Hosts] = 1
+	series.Key, series.TotalLatency = metrics.Key{Kind: metrics.Collapser, Name: c.name}, metrics.Histogram{}
+	series.Levels.Hosts = 1
 	c.settings.Load().describe(series, setting.OfCollapser)
 }

@@ -20,7 +20,7 @@ type window struct {
 
 // past is what remains of the buckets that have left a window.
 type past struct {
-	totals [metrics.NumEvents]int64
+	totals metrics.Counts
 	// latest and its span belong to the bucket that was last to leave.
 	latest [metrics.NumRates]int64
 	span   span
@@ -30,15 +30,15 @@ type past struct {
 type span struct{ first, last uint16 }
 
 type bucket struct {
-	counts [metrics.NumEvents]int64
+	counts metrics.Counts
 	peak   int32
 	span   span
 	// Most calls have one time for both the function and the whole call, and are recorded once.
 	both, functionOnly, totalOnly metrics.Recorder
 }
 
-func (b *bucket) countFallback(outcome metrics.Count, times int64) {
-	if outcome >= metrics.NumEvents {
+func (b *bucket) countFallback(outcome metrics.Outcome, times int64) {
+	if outcome >= metrics.NumOutcomes {
 		return
 	}
 	b.counts[outcome] += times
@@ -152,7 +152,7 @@ func (w *window) describe(series *metrics.Series, now time.Duration) {
 			series.Counts[i] += n
 			empty = empty && n == 0
 		}
-		series.Counts[metrics.PeakActive] = max(series.Counts[metrics.PeakActive], int64(b.peak))
+		series.Levels.PeakActive = max(series.Levels.PeakActive, int64(b.peak))
 		function, total = append(function, &b.both, &b.functionOnly), append(total, &b.both, &b.totalOnly)
 		timesDiffer = timesDiffer || !b.functionOnly.Empty() || !b.totalOnly.Empty()
 	}
@@ -161,9 +161,9 @@ func (w *window) describe(series *metrics.Series, now time.Duration) {
 		return
 	}
 	series.Histogram = metrics.Collect(function...)
-	series.Total = series.Histogram
+	series.TotalLatency = series.Histogram
 	if timesDiffer {
-		series.Total = metrics.Collect(total...)
+		series.TotalLatency = metrics.Collect(total...)
 	}
 }
 

@@ -37,11 +37,11 @@ func serveHystrixDashboard(t *testing.T, stream string) string {
 
 func TestOldHystrixDashboardDrawsTrueFigures(t *testing.T) {
 	t.Parallel()
-	pool := m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}, Counts: m.Counts{m.Hosts: 1, m.Executed: 300}}
+	pool := m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}, Levels: m.Levels{Hosts: 1}, Counts: m.Counts{m.Executed: 300}}
 	pool.Settings.Include(setting.Window, 10000)
 	turbine := start(t, "turbine",
 		serveStream(t, testkit.NewSource(testkit.Command("Get", 10*ms, m.Counts{m.Success: 9900}), pool)),
-		serveStream(t, testkit.NewSource(testkit.Command("Get", time.Second, m.Counts{m.Failure: 100, m.OpenHosts: 1}), pool)))
+		serveStream(t, testkit.NewSource(testkit.Opened(testkit.Command("Get", time.Second, m.Counts{m.Failure: 100})), pool)))
 	p := open(t, serveHystrixDashboard(t, turbine.URL()+"/turbine.stream"))
 
 	p.shows("#CIRCUIT_Get_0 .errorPercentage .value", "1.0")

@@ -118,7 +118,7 @@ func TestSearchAndFiltersLiveInTheURLAndWorkByKeyboard(t *testing.T) {
 	t.Parallel()
 	service := testkit.NewSource(
 		testkit.Command("GetUser", ms, m.Counts{m.Success: 1}), testkit.Command("GetOrder", ms, m.Counts{m.Success: 9}),
-		testkit.Command("PutUser", ms, m.Counts{m.ShortCircuited: 5, m.OpenHosts: 1}))
+		testkit.Opened(testkit.Command("PutUser", ms, m.Counts{m.ShortCircuited: 5})))
 	dashboard := start(t, "dashboard", serveStream(t, service))
 	p := open(t, dashboard.URL())
 	p.shows("#cards h2", "PutUser", "GetOrder", "GetUser")
@@ -138,7 +138,7 @@ func TestSearchAndFiltersLiveInTheURLAndWorkByKeyboard(t *testing.T) {
 	p.do(chromedp.Click("#clear-filters"))
 	p.shows("#cards h2", "PutUser", "GetOrder", "GetUser")
 	p.do(chromedp.MouseEvent("mouseMoved", 200, 400))
-	service.Set(testkit.Command("GetOrder", ms, m.Counts{}), testkit.Command("GetUser", ms, m.Counts{m.OpenHosts: 1}), testkit.Command("PutUser", ms, m.Counts{}))
+	service.Set(testkit.Command("GetOrder", ms, m.Counts{}), testkit.Opened(testkit.Command("GetUser", ms, m.Counts{})), testkit.Command("PutUser", ms, m.Counts{}))
 	p.shows("#cards .badge", "closed", "closed", "open")
 	p.do(chromedp.MouseEvent("mouseMoved", 200, 10))
 	p.shows("#cards .card:first-child h2", "GetUser")

@@ -39,12 +39,12 @@ func (m *Merger) AddInstance(instance string, s *Snapshot) {
 		instance = ""
 	}
 	m.partial = m.partial || s.Partial
-	for source, tiers := range s.Via {
+	for origin, tiers := range s.Via {
 		if m.via == nil {
 			m.via = map[string]int64{}
 		}
-		if known, ok := m.via[source]; !ok || tiers < known {
-			m.via[source] = tiers
+		if known, ok := m.via[origin]; !ok || tiers < known {
+			m.via[origin] = tiers
 		}
 	}
 	if m.sums == nil {
@@ -66,12 +66,12 @@ func (m *Merger) AddInstance(instance string, s *Snapshot) {
 			sum.series.add(series)
 		}
 		// An old Turbine speaks for several hosts, and is not one to blame.
-		if instance != "" && series.Kind == Command && series.Counts[Hosts] <= 1 {
+		if instance != "" && series.Kind == Command && series.Levels.Hosts <= 1 {
 			worst, slowest := series.asOutliers(instance)
-			sum.series.consider(&worst, &slowest)
+			sum.series.keepWorse(&worst, &slowest)
 		}
 		sum.histograms = append(sum.histograms, series.Histogram)
-		sum.totals = append(sum.totals, series.Total)
+		sum.totals = append(sum.totals, series.TotalLatency)
 	}
 }
 
@@ -93,9 +93,9 @@ func (sum *seriesSum) take() Series {
 	series := sum.series
 	series.Histogram = MergeHistograms(sum.histograms...)
 	// Without queueing or fallbacks the two are the same.
-	series.Total = series.Histogram
+	series.TotalLatency = series.Histogram
 	if !slices.Equal(sum.totals, sum.histograms) {
-		series.Total = MergeHistograms(sum.totals...)
+		series.TotalLatency = MergeHistograms(sum.totals...)
 	}
 	clear(sum.histograms)
 	clear(sum.totals)

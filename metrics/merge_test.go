@@ -1,6 +1,7 @@
 package metrics_test
 
 import (
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -22,11 +23,12 @@ var anySeries = rapid.Custom(func(t *rapid.T) metrics.Series {
 		Key:   metrics.Key{Kind: metrics.Kind(rapid.IntRange(0, 2).Draw(t, "kind")), Name: names.Draw(t, "name")},
 		Group: names.Draw(t, "group"), Pool: names.Draw(t, "pool"),
 		OpenSince: rapid.OneOf(rapid.Just(time.Time{}), times).Draw(t, "openSince"),
-		Histogram: histograms.Draw(t, "histogram"), Total: histograms.Draw(t, "total"),
+		Histogram: histograms.Draw(t, "histogram"), TotalLatency: histograms.Draw(t, "total"),
 	}
-	for c := range metrics.NumCounts {
+	for c := range metrics.NumOutcomes {
 		s.Counts[c] = rapid.Int64Range(0, 1e6).Draw(t, "count")
 	}
+	s.Levels, s.Totals = rapid.Make[metrics.Levels]().Draw(t, "levels"), rapid.Make[metrics.Totals]().Draw(t, "totals")
 	for c := range metrics.NumRates {
 		s.Rates.Set(c, float64(s.Counts[c]), time.Duration(rapid.IntRange(1, 60).Draw(t, "window"))*time.Second)
 	}
@@ -94,6 +96,37 @@ func TestMergeAddsUpCountsByKindAndName(t *testing.T) {
 	})
 }
 
+func TestMergeAddsUpEveryLevelAndTotal(t *testing.T) {
+	filled := func(factor int64) (s metrics.Series) {
+		for _, figures := range []reflect.Value{reflect.ValueOf(&s.Levels).Elem(), reflect.ValueOf(&s.Totals).Elem()} {
+			for i := range figures.NumField() {
+				figures.Field(i).SetInt(factor * int64(i+1))
+			}
+		}
+		return s
+	}
+	merged := metrics.Merge(&metrics.Snapshot{Series: []metrics.Series{filled(1)}}, &metrics.Snapshot{Series: []metrics.Series{filled(100)}})
+	assert.Equal(t, []metrics.Series{filled(101)}, merged.Series)
+}
+
+func TestOutcomesAreGroupedAsTheDocsSay(t *testing.T) {
+	names := func(set metrics.OutcomeSet) (names []string) {
+		for outcome := range metrics.NumOutcomes {
+			var counts metrics.Counts
+			counts[outcome] = 1
+			if counts.Sum(set) == 1 {
+				names = append(names, outcome.String())
+			}
+		}
+		return names
+	}
+	assert.Equal(t, []string{"poolRejected", "semaphoreRejected", "rateLimited"}, names(metrics.Rejections))
+	assert.Equal(t, []string{"failure", "timeout", "shortCircuited"}, names(metrics.Errors&^metrics.Rejections))
+	assert.Equal(t, []string{"success", "badRequest"}, names(metrics.Calls&^metrics.Errors))
+	assert.Equal(t, []string{"success", "failure", "timeout", "badRequest"}, names(metrics.Ran))
+	assert.Equal(t, []string{"shortCircuited", "badRequest"}, names(metrics.Calls&^metrics.HystrixRequests))
+}
+
 func TestMergerKeepsNothingFromItsLastMerge(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var m metrics.Merger
@@ -105,7 +138,7 @@ func TestMergerKeepsNothingFromItsLastMerge(t *testing.T) {
 	})
 }
 
-func host(outcome metrics.Count, calls int64, latency, window time.Duration) *metrics.Snapshot {
+func host(outcome metrics.Outcome, calls int64, latency, window time.Duration) *metrics.Snapshot {
 	var r metrics.Recorder
 	r.Record(latency.Microseconds(), calls)
 	s := metrics.Series{Key: metrics.Key{Name: "Get"}, Histogram: metrics.Collect(&r)}

@@ -17,9 +17,15 @@ type Outlier struct {
 	Mean int64
 }
 
-// harm weighs errors by their share, so that neither one failed call on an idle host nor a
-// busy host's usual trickle outranks a host that is really failing.
-func (o *Outlier) harm() float64 {
+// CompareErrors is positive if o's errors matter more than the other's, and negative if they matter
+// less. It is the one meaning of "worst" among hosts. Errors are weighted by their share of the
+// calls, so that neither one failed call on an idle host nor a busy host's usual few outrank a
+// host that is really failing.
+func (o *Outlier) CompareErrors(other *Outlier) int {
+	return cmp.Compare(o.weightedErrors(), other.weightedErrors())
+}
+
+func (o *Outlier) weightedErrors() float64 {
 	return float64(o.Errors) * float64(o.Errors) / float64(max(1, o.Calls))
 }
 
@@ -29,13 +35,16 @@ func (o *Outlier) tiebreak(other *Outlier) int {
 		cmp.Compare(o.Errors, other.Errors), cmp.Compare(o.Mean, other.Mean))
 }
 
-func (s *Series) consider(worst, slowest *Outlier) {
+// keepWorse makes each candidate the series's outlier if it is worse than the one so far.
+func (s *Series) keepWorse(worst, slowest *Outlier) {
 	if worst.Errors > 0 {
-		if a, b := worst.harm(), s.Worst.harm(); a > b || (a == b && worst.tiebreak(&s.Worst) > 0) {
+		order := worst.CompareErrors(&s.Worst)
+		if order > 0 || (order == 0 && worst.tiebreak(&s.Worst) > 0) {
 			s.Worst = *worst
 		}
 	}
-	if a, b := slowest.Mean, s.Slowest.Mean; a > b || (a == b && a > 0 && slowest.tiebreak(&s.Slowest) > 0) {
+	equallySlow := slowest.Mean == s.Slowest.Mean && slowest.Mean > 0
+	if slowest.Mean > s.Slowest.Mean || (equallySlow && slowest.tiebreak(&s.Slowest) > 0) {
 		s.Slowest = *slowest
 	}
 }
@@ -48,7 +57,7 @@ func (s *Series) asOutliers(instance string) (worst, slowest Outlier) {
 // Outliers returns Worst if its share of errors is at least twice that of the other hosts, and
 // Slowest if its mean is at least twice theirs. When all hosts suffer alike, none is to blame.
 func (s *Series) Outliers() (worst, slowest Outlier) {
-	if s.Counts[Hosts] < 2 {
+	if s.Levels.Hosts < 2 {
 		return worst, slowest
 	}
 	const fewestErrors, fewestCalls = 5, 5

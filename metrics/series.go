@@ -44,14 +44,17 @@ type Series struct {
 	// OpenSince is when the circuit opened on the host where it has been open longest.
 	// It is zero when the circuit is closed everywhere, or nobody saw it open.
 	OpenSince time.Time
-	Counts    Counts
-	Rates     Rates
-	Settings  Settings
+	// Counts and Rates cover the rolling window.
+	Counts   Counts
+	Rates    Rates
+	Levels   Levels
+	Totals   Totals
+	Settings Settings
 	// Histogram is the function's own time for a command, in microseconds, and the batch
 	// size for a collapser.
 	Histogram Histogram
-	// Total is a command's time with queueing and fallback, in microseconds.
-	Total Histogram
+	// TotalLatency is a command's time with queueing and fallback, in microseconds.
+	TotalLatency Histogram
 	// Worst is the instance whose errors matter most, and Slowest the one with the highest mean.
 	// An instance's own snapshot has neither.
 	Worst, Slowest Outlier
@@ -64,14 +67,9 @@ func (s *Series) Window() time.Duration {
 	if !known || window.Max <= 0 {
 		return DefaultWindow
 	}
-	var count, rate float64
-	for c := range NumRates {
-		// Hystrix's requestCount leaves these two out, and readers divide it by the window.
-		if c != ShortCircuited && c != BadRequest {
-			count += float64(s.Counts[c])
-			rate += s.Rates.PerSecond(c)
-		}
-	}
+	// Readers of Hystrix's format divide requestCount by the window. Pools and collapsers have one count each.
+	const divided = HystrixRequests | 1<<Executed | 1<<Batched
+	count, rate := float64(s.Counts.Sum(divided)), float64(s.Rates.Sum(divided))/RateUnit
 	if window.Min == window.Max || count == 0 || rate == 0 {
 		return time.Duration(window.Max) * time.Millisecond
 	}
@@ -91,8 +89,10 @@ func (s *Series) add(other *Series) {
 	for i, n := range &other.Rates {
 		s.Rates[i] = addCapped(s.Rates[i], n)
 	}
+	s.Levels.add(&other.Levels)
+	s.Totals.add(&other.Totals)
 	s.Settings.add(&other.Settings)
-	s.consider(&other.Worst, &other.Slowest)
+	s.keepWorse(&other.Worst, &other.Slowest)
 }
 
 func firstKnown(a, b string) string {

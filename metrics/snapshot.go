@@ -15,19 +15,20 @@ const TransitionLife = time.Minute
 
 // Snapshot is the state of some instances over their rolling windows.
 type Snapshot struct {
-	// Source identifies the process that made the snapshot. Merging leaves it empty.
-	Source string
+	// Origin identifies the registry or the rollup that made the snapshot. Merging leaves it empty.
+	Origin string
 	// Hosts is how many instances the snapshot covers.
 	Hosts int64
 	// MissingHosts is how many more it should cover, which are not reporting.
 	MissingHosts int64
 	// Partial means that a whole part of the fleet is missing, such as one turbine's share.
 	Partial bool
-	// Via has the Source of each rollup that feeds this one, its own included, and how many tiers
+	// Via has the Origin of each rollup that feeds this one, its own included, and how many tiers
 	// away it is. It is how a loop is found, and is empty for an instance.
 	Via map[string]int64
-	// Pushed means that the instance also pushes its snapshots. Merging leaves it unset.
-	Pushed bool
+	// AlsoPushes means that the instance pushes its snapshots, so they may arrive by two ways.
+	// Merging leaves it unset.
+	AlsoPushes bool
 	// Series is ordered by kind, then name.
 	Series []Series
 	// Transitions is ordered oldest first.
@@ -76,8 +77,8 @@ type openCircuit struct {
 
 func (s *Snapshot) openCircuits() (open []openCircuit) {
 	for i := range s.Series {
-		if series := &s.Series[i]; series.Counts[OpenHosts] > 0 {
-			open = append(open, openCircuit{series.Name, series.Counts[OpenHosts]})
+		if series := &s.Series[i]; series.Levels.OpenHosts > 0 {
+			open = append(open, openCircuit{series.Name, series.Levels.OpenHosts})
 		}
 	}
 	return open

@@ -36,7 +36,7 @@ var errAbsurdCount = errors.New("a count or a latency is too large to be true")
 // over hosts where it adds up. It leaves 0 hosts if the series is gone.
 func (m *emitter) normalize(e *event, kind metrics.Kind) error {
 	n := &e.numbers
-	for _, value := range n[:metrics.NumEvents] {
+	for _, value := range n[:metrics.NumOutcomes] {
 		if value > maxEventCount {
 			return errAbsurdCount
 		}
@@ -44,7 +44,7 @@ func (m *emitter) normalize(e *event, kind metrics.Kind) error {
 	timed := n[currentTime] >= 0
 	// Envoy's time is in seconds.
 	m.envoy = m.envoy || (timed && n[currentTime] < 1e11 && string(e.text(groupText)) == "NA")
-	hosts := &n[metrics.Hosts]
+	hosts := &n[hostsSlot]
 	if m.envoy || *hosts < 0 || (*hosts < 1 && timed) {
 		*hosts = 1
 	}
@@ -62,13 +62,13 @@ func (m *emitter) normalize(e *event, kind metrics.Kind) error {
 		return errAbsurdCount
 	}
 
-	n[metrics.OpenHosts] *= *hosts
+	n[openHostsSlot] *= *hosts
 	for _, v := range e.votes {
-		if v.slot == count(metrics.OpenHosts) && v.value == 1 {
+		if v.slot == openHostsSlot && v.value == 1 {
 			n[v.slot] = v.hosts
 		}
 	}
-	n[metrics.OpenHosts] = min(n[metrics.OpenHosts], *hosts)
+	n[openHostsSlot] = min(n[openHostsSlot], *hosts)
 	if e.isFromOpossum() {
 		n[metrics.Failure] = max(0, n[metrics.Failure]-max(0, n[metrics.Timeout])-max(0, n[metrics.SemaphoreRejected]))
 		n[metrics.FallbackSuccess] = n[metrics.FallbackEmit]
@@ -92,7 +92,7 @@ func (m *emitter) normalize(e *event, kind metrics.Kind) error {
 
 // undoSums divides what an aggregator added up although it does not add up.
 func (m *emitter) undoSums(e *event, kind metrics.Kind, timed bool) {
-	hosts := e.numbers[metrics.Hosts]
+	hosts := e.numbers[hostsSlot]
 	for s := mainOutline; s < totalOutline+outlineSlots; s++ {
 		e.numbers[s] /= hosts
 	}
@@ -125,6 +125,14 @@ func (e *event) fill(series *metrics.Series) {
 	for c := range counts {
 		counts[c] = whole(e.numbers[c])
 	}
+	n := &e.numbers
+	series.Levels = metrics.Levels{
+		Hosts: whole(n[hostsSlot]), OpenHosts: whole(n[openHostsSlot]), Active: whole(n[activeSlot]), PeakActive: whole(n[peakActiveSlot]),
+		Queued: whole(n[queuedSlot]), Workers: whole(n[workersSlot]), CoreWorkers: whole(n[coreWorkersSlot]), MaxWorkers: whole(n[maxWorkersSlot]),
+	}
+	series.Totals = metrics.Totals{
+		PeakWorkers: whole(n[peakWorkersSlot]), TasksStarted: whole(n[tasksStartedSlot]), TasksCompleted: whole(n[tasksCompletedSlot]),
+	}
 	series.Settings = metrics.Settings{}
 	for s := range metrics.MaxSettings {
 		if value := e.numbers[settingSlot(s)]; value >= 0 {
@@ -139,14 +147,14 @@ func (e *event) fill(series *metrics.Series) {
 	series.Rates = metrics.Rates{}
 	addMissingRates(series)
 
-	measured := counts[metrics.Success] + counts[metrics.Failure] + counts[metrics.Timeout] + counts[metrics.BadRequest]
+	measured := counts.Sum(metrics.Ran)
 	if series.Kind == metrics.Collapser {
 		measured = counts[metrics.Batches]
 	}
 	series.Histogram = e.histogram(mainOutline, measured, series.Kind)
-	series.Total = metrics.Histogram{}
+	series.TotalLatency = metrics.Histogram{}
 	if series.Kind == metrics.Command {
-		series.Total = e.histogram(totalOutline, measured, series.Kind)
+		series.TotalLatency = e.histogram(totalOutline, measured, series.Kind)
 	}
 }
 

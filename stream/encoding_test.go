@@ -54,10 +54,11 @@ func everyKind() *m.Snapshot {
 	snapshot := oneHost(command, pool, collapser)
 	for i := range snapshot.Series {
 		s := &snapshot.Series[i]
-		for c := m.PoolRejected; c < m.NumCounts; c++ {
+		for c := m.PoolRejected; c < m.NumOutcomes; c++ {
 			s.Counts[c] = int64(c)
 		}
-		s.Counts[m.Hosts], s.Counts[m.OpenHosts], s.Counts[m.HalfOpenHosts], s.Counts[m.WouldOpenHosts] = 1, m.Flag(i == 0), 0, 0
+		s.Levels = m.Levels{Hosts: 1, OpenHosts: m.Flag(i == 0), Active: 27, PeakActive: 28, Queued: 29, Workers: 30, CoreWorkers: 32, MaxWorkers: 33}
+		s.Totals = m.Totals{PeakWorkers: 31, TasksStarted: 34, TasksCompleted: 35}
 		for c := range m.NumRates {
 			s.Rates.Set(c, float64(s.Counts[c]), m.DefaultWindow)
 		}
@@ -65,14 +66,14 @@ func everyKind() *m.Snapshot {
 	}
 	s := &snapshot.Series[0]
 	s.Group, s.Pool, s.OpenSince = "Accounts", "Users", time.Now().Add(-3*time.Second)
-	s.Total = testkit.Command("", 15*ms, m.Counts{m.Success: 89}).Histogram
+	s.TotalLatency = testkit.Command("", 15*ms, m.Counts{m.Success: 89}).Histogram
 	for id, value := range map[m.Setting]int64{
 		setting.Timeout: 300, setting.VolumeThreshold: 20, setting.ErrorThreshold: 50, setting.SleepWindow: 5000, setting.CircuitEnabled: 1,
 		setting.InterruptOnTimeout: 1, setting.MaxConcurrent: 64, setting.MaxConcurrentFallbacks: 32, setting.RequestLogEnabled: 1,
 	} {
 		s.Settings.Include(id, value)
 	}
-	snapshot.Source = "7f3a"
+	snapshot.Origin = "7f3a"
 	snapshot.Transitions = []m.Transition{{Instance: "host", Seq: 1, Command: s.Name, Open: true, At: s.OpenSince}}
 	return snapshot
 }
@@ -130,7 +131,7 @@ func TestEventsHaveExactlyJavasFields(t *testing.T) {
 func TestRollupIsWrittenForAReaderThatDividesByHosts(t *testing.T) {
 	rollup := m.Merge(
 		oneHost(testkit.Command("Get", 10*ms, m.Counts{m.Success: 9900})),
-		oneHost(testkit.Command("Get", time.Second, m.Counts{m.Failure: 100, m.OpenHosts: 1})),
+		oneHost(testkit.Opened(testkit.Command("Get", time.Second, m.Counts{m.Failure: 100}))),
 	)
 	frame := encode(rollup, hystrix)
 	for _, field := range []string{

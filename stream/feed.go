@@ -96,7 +96,7 @@ func (f *Feed) Status() Status {
 	defer f.mu.Unlock()
 	status := f.status
 	s := f.current()
-	status.Series, status.Source, status.Hosts, status.Via, status.Partial, status.Pushed = len(s.Series), s.Source, s.Hosts, s.Via, s.Partial, s.Pushed
+	status.Series, status.Source, status.Hosts, status.Via, status.Partial, status.Pushed = len(s.Series), s.Origin, s.Hosts, s.Via, s.Partial, s.AlsoPushes
 	if f.heardAt >= 0 {
 		status.LastHeard = f.epoch.Add(f.heardAt)
 	}
@@ -131,7 +131,7 @@ func (f *Feed) Snapshot() *metrics.Snapshot {
 	defer f.mu.Unlock()
 	current := f.current()
 	snapshot := metrics.Merge(current)
-	snapshot.Source = current.Source
+	snapshot.Origin = current.Origin
 	return snapshot
 }
 

@@ -27,7 +27,7 @@ type figures struct {
 }
 
 func figuresOf(s *m.Series) figures {
-	f := figures{s.Counts[m.Hosts], s.Counts[m.OpenHosts], s.Counts.Calls(), s.Counts.Errors(), s.Rates.CallsPerSecond(), -1}
+	f := figures{s.Levels.Hosts, s.Levels.OpenHosts, s.Counts.Calls(), s.Counts.Errors(), s.Rates.CallsPerSecond(), -1}
 	if values, known := s.Histogram.Percentiles(); known {
 		f.p50 = float64(values[m.P50]) / 1000
 	}

@@ -5,11 +5,25 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// slot is the place of a value in an event. The counts come first, under their own numbers.
+// slot is the place of a value in an event. The outcomes come first, under their own numbers.
 type slot uint8
 
 const (
-	firstSetting = slot(metrics.NumCounts)
+	hostsSlot = slot(metrics.NumOutcomes) + iota
+	openHostsSlot
+	activeSlot
+	peakActiveSlot
+	queuedSlot
+	workersSlot
+	coreWorkersSlot
+	maxWorkersSlot
+	peakWorkersSlot
+	tasksStartedSlot
+	tasksCompletedSlot
+	firstSetting
+)
+
+const (
 	// An outline takes one slot for its mean, then one for each percentile.
 	outlineSlots = 1 + slot(metrics.NumPercentiles)
 	mainOutline  = firstSetting + slot(metrics.MaxSettings)
@@ -35,7 +49,7 @@ const (
 	ignored
 )
 
-func count(c metrics.Count) slot         { return slot(c) }
+func count(c metrics.Outcome) slot       { return slot(c) }
 func settingSlot(s metrics.Setting) slot { return firstSetting + slot(s) }
 
 // form is how a field is written.
@@ -66,7 +80,7 @@ var (
 	typeField      = field{"type", typeText, textForm}
 	nameField      = field{"name", nameText, textForm}
 	timeField      = field{"currentTime", currentTime, integerForm}
-	hostsField     = field{"reportingHosts", count(metrics.Hosts), integerForm}
+	hostsField     = field{"reportingHosts", hostsSlot, integerForm}
 	cacheHitsField = field{"rollingCountResponsesFromCache", count(metrics.CacheHit), integerForm}
 	cacheField     = field{"propertyValue_requestCacheEnabled", settingSlot(setting.RequestCacheEnabled), flagForm}
 	windowField    = field{"propertyValue_metricsRollingStatisticalWindowInMilliseconds", settingSlot(setting.Window), integerForm}
@@ -77,7 +91,7 @@ var eventFields = [metrics.NumKinds][]field{
 		typeField, nameField,
 		{"group", groupText, textForm},
 		timeField,
-		{"isCircuitBreakerOpen", count(metrics.OpenHosts), openForm},
+		{"isCircuitBreakerOpen", openHostsSlot, openForm},
 		{"errorPercentage", errorPercentage, integerForm},
 		{"errorCount", errorCount, integerForm},
 		{"requestCount", requestCount, integerForm},
@@ -97,8 +111,8 @@ var eventFields = [metrics.NumKinds][]field{
 		{"rollingCountSuccess", count(metrics.Success), integerForm},
 		{"rollingCountThreadPoolRejected", count(metrics.PoolRejected), integerForm},
 		{"rollingCountTimeout", count(metrics.Timeout), integerForm},
-		{"currentConcurrentExecutionCount", count(metrics.Active), integerForm},
-		{"rollingMaxConcurrentExecutionCount", count(metrics.PeakActive), integerForm},
+		{"currentConcurrentExecutionCount", activeSlot, integerForm},
+		{"rollingMaxConcurrentExecutionCount", peakActiveSlot, integerForm},
 		{"latencyExecute_mean", mainOutline, integerForm},
 		{"latencyExecute", mainOutline + 1, percentilesForm},
 		{"latencyTotal_mean", totalOutline, integerForm},
@@ -123,16 +137,16 @@ var eventFields = [metrics.NumKinds][]field{
 	},
 	metrics.Pool: {
 		typeField, nameField, timeField,
-		{"currentActiveCount", count(metrics.Active), integerForm},
-		{"currentCompletedTaskCount", count(metrics.TasksCompleted), integerForm},
-		{"currentCorePoolSize", count(metrics.CoreWorkers), integerForm},
-		{"currentLargestPoolSize", count(metrics.PeakWorkers), integerForm},
-		{"currentMaximumPoolSize", count(metrics.MaxWorkers), integerForm},
-		{"currentPoolSize", count(metrics.Workers), integerForm},
-		{"currentQueueSize", count(metrics.Queued), integerForm},
-		{"currentTaskCount", count(metrics.TasksStarted), integerForm},
+		{"currentActiveCount", activeSlot, integerForm},
+		{"currentCompletedTaskCount", tasksCompletedSlot, integerForm},
+		{"currentCorePoolSize", coreWorkersSlot, integerForm},
+		{"currentLargestPoolSize", peakWorkersSlot, integerForm},
+		{"currentMaximumPoolSize", maxWorkersSlot, integerForm},
+		{"currentPoolSize", workersSlot, integerForm},
+		{"currentQueueSize", queuedSlot, integerForm},
+		{"currentTaskCount", tasksStartedSlot, integerForm},
 		{"rollingCountThreadsExecuted", count(metrics.Executed), integerForm},
-		{"rollingMaxActiveThreads", count(metrics.PeakActive), integerForm},
+		{"rollingMaxActiveThreads", peakActiveSlot, integerForm},
 		{"rollingCountCommandRejections", count(metrics.Refused), integerForm},
 		{"propertyValue_queueSizeRejectionThreshold", settingSlot(setting.QueueThreshold), integerForm},
 		windowField, hostsField,

@@ -36,9 +36,13 @@ func appendHystrix(frame []byte, snapshot *metrics.Snapshot, now time.Time) []by
 // It expects Turbine's sums, and divides some of them by the number of hosts. It also drops
 // an event that lacks a field, so here an unknown has to be a zero.
 func hystrixNumbers(series *metrics.Series, now time.Time) (numbers [numNumbers]int64) {
-	counts := &series.Counts
-	hosts := max(1, counts[metrics.Hosts])
+	counts, levels, totals := &series.Counts, &series.Levels, &series.Totals
+	hosts := max(1, levels.Hosts)
 	copy(numbers[:], counts[:])
+	numbers[hostsSlot], numbers[openHostsSlot] = levels.Hosts, levels.OpenHosts
+	numbers[activeSlot], numbers[peakActiveSlot], numbers[queuedSlot] = levels.Active, levels.PeakActive, levels.Queued
+	numbers[workersSlot], numbers[coreWorkersSlot], numbers[maxWorkersSlot] = levels.Workers, levels.CoreWorkers, levels.MaxWorkers
+	numbers[peakWorkersSlot], numbers[tasksStartedSlot], numbers[tasksCompletedSlot] = totals.PeakWorkers, totals.TasksStarted, totals.TasksCompleted
 	// Hystrix has no rate limit, and this is its nearest kind of rejection.
 	numbers[metrics.SemaphoreRejected] += counts[metrics.RateLimited]
 	for s := range setting.Reported {
@@ -56,8 +60,8 @@ func hystrixNumbers(series *metrics.Series, now time.Time) (numbers [numNumbers]
 	}
 	numbers[threadTimeout] = numbers[settingSlot(setting.Timeout)]
 	numbers[currentTime] = now.UnixMilli()
-	numbers[requestCount] = counts.Calls() - counts[metrics.ShortCircuited] - counts[metrics.BadRequest]
-	numbers[errorCount] = counts.Errors() - counts[metrics.ShortCircuited]
+	numbers[requestCount] = counts.Sum(metrics.HystrixRequests)
+	numbers[errorCount] = counts.Sum(metrics.HystrixRequests & metrics.Errors)
 	// Dividing last keeps 29 of 100 from becoming 28%.
 	numbers[errorPercentage] = int64(100 * float64(hosts) * float64(counts.Errors()) / float64(max(1, counts.Calls())))
 
@@ -71,10 +75,10 @@ func hystrixNumbers(series *metrics.Series, now time.Time) (numbers [numNumbers]
 		}
 	}
 	outline(numbers[mainOutline:], &series.Histogram)
-	if series.Total == series.Histogram {
+	if series.TotalLatency == series.Histogram {
 		copy(numbers[totalOutline:], numbers[mainOutline:totalOutline])
 	} else {
-		outline(numbers[totalOutline:], &series.Total)
+		outline(numbers[totalOutline:], &series.TotalLatency)
 	}
 	return numbers
 }
@@ -92,7 +96,7 @@ func writeValue(w *jx.Writer, f field, series *metrics.Series, numbers *[numNumb
 	case strategyForm:
 		w.Str([]string{"THREAD", "SEMAPHORE"}[min(1, numbers[f.slot])])
 	case openForm:
-		if open, hosts := numbers[f.slot], series.Counts[metrics.Hosts]; open > 0 && open < hosts {
+		if open, hosts := numbers[f.slot], series.Levels.Hosts; open > 0 && open < hosts {
 			w.Str(fmt.Sprintf(`{"false":%d,"true":%d}`, hosts-open, open))
 		} else {
 			w.Bool(open > 0)

@@ -12,20 +12,7 @@ import (
 
 	"github.com/go-faster/jx"
 
-	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
-)
-
-var (
-	kindsByName    = byName(metrics.NumKinds)
-	countsByName   = byName(metrics.NumCounts)
-	settingsByName = func() map[string]setting.ID {
-		ids := map[string]setting.ID{}
-		for id, row := range setting.Reported {
-			ids[row.Wire] = id
-		}
-		return ids
-	}()
 )
 
 // maxAgeMillis keeps an age within what a time.Duration holds.
@@ -75,7 +62,7 @@ func (r *nativeReader) skip() error {
 func (r *nativeReader) read(data []byte, arrived time.Time, into *metrics.Snapshot) error {
 	r.d.ResetBytes(data)
 	r.arrived, r.isRollup = arrived, false
-	source := into.Source
+	source := into.Origin
 	*into = metrics.Snapshot{Series: into.Series[:0], Transitions: into.Transitions[:0]}
 	var version int64
 	err := r.d.ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
@@ -86,12 +73,12 @@ func (r *nativeReader) read(data []byte, arrived time.Time, into *metrics.Snapsh
 			}
 			return err
 		case "source":
-			return r.readText(&into.Source, source)
+			return r.readText(&into.Origin, source)
 		case "partial":
 			into.Partial, err = d.Bool()
 			return err
 		case "pushed":
-			into.Pushed, err = d.Bool()
+			into.AlsoPushes, err = d.Bool()
 			return err
 		case "via":
 			return r.readVia(into)

@@ -39,16 +39,16 @@ func (r *nativeReader) readSeries(into *metrics.Snapshot) error {
 		case "openForMs":
 			return r.readAge(&series.OpenSince)
 		case "counts":
-			return r.readCounts(series.Counts[:], eventLimit)
+			return r.readCounts(series, eventLimit)
 		case "rates":
-			return r.readCounts(series.Rates[:], math.MaxInt64)
+			return r.readRates(&series.Rates)
 		case "settings":
 			return r.readSettings(&series.Settings)
 		case "histogram":
 			return r.readHistogram(&series.Histogram)
 		case "total":
 			hasTotal = true
-			return r.readHistogram(&series.Total)
+			return r.readHistogram(&series.TotalLatency)
 		case "worst":
 			return r.readOutlier(&series.Worst)
 		case "slowest":
@@ -56,7 +56,7 @@ func (r *nativeReader) readSeries(into *metrics.Snapshot) error {
 		}
 		return r.skip()
 	})
-	switch counts := &series.Counts; {
+	switch {
 	case err != nil:
 		return err
 	case r.outOfRange != nil && !r.isRollup:
@@ -66,37 +66,49 @@ func (r *nativeReader) readSeries(into *metrics.Snapshot) error {
 		return nil //nolint:nilerr // The rest of a rollup stands: see isRollup.
 	case series.Name == "":
 		return errNoName
-	default:
-		counts[metrics.Hosts] = max(1, counts[metrics.Hosts])
-		counts[metrics.OpenHosts] = min(counts[metrics.OpenHosts], counts[metrics.Hosts])
-		counts[metrics.HalfOpenHosts] = min(counts[metrics.HalfOpenHosts], counts[metrics.OpenHosts])
-		counts[metrics.WouldOpenHosts] = min(counts[metrics.WouldOpenHosts], counts[metrics.Hosts])
 	}
+	levels := &series.Levels
+	levels.Hosts = max(1, levels.Hosts)
+	levels.OpenHosts = min(levels.OpenHosts, levels.Hosts)
+	levels.HalfOpenHosts = min(levels.HalfOpenHosts, levels.OpenHosts)
+	levels.WouldOpenHosts = min(levels.WouldOpenHosts, levels.Hosts)
 	addMissingRates(series)
 	if !hasTotal {
-		series.Total = series.Histogram
+		series.TotalLatency = series.Histogram
 	}
 	return nil
 }
 
-func (r *nativeReader) readCounts(into []int64, eventLimit int64) error {
+func (r *nativeReader) readCounts(into *metrics.Series, eventLimit int64) error {
 	return r.d.ObjBytes(func(_ *jx.Decoder, key []byte) error {
-		c, known := countsByName[string(key)]
-		switch {
-		case !known || int(c) >= len(into):
-			return r.skip()
-		case c == metrics.Hosts:
-			return r.readHosts(&into[c])
-		}
-		err := r.readInt(&into[c], math.MaxInt64)
-		if c < metrics.Hosts {
-			if into[c] > eventLimit {
+		if outcome, known := outcomesByName[string(key)]; known {
+			err := r.readInt(&into.Counts[outcome], math.MaxInt64)
+			if into.Counts[outcome] > eventLimit {
 				r.outOfRange = errAbsurdCount
 			}
 			return err
 		}
-		into[c] = min(into[c], maxLevel)
+		if string(key) == "hosts" {
+			return r.readHosts(&into.Levels.Hosts)
+		}
+		g, known := gaugesByName[string(key)]
+		if !known {
+			return r.skip()
+		}
+		value := g.in(into)
+		err := r.readInt(value, math.MaxInt64)
+		*value = min(*value, maxLevel)
 		return err
+	})
+}
+
+func (r *nativeReader) readRates(into *metrics.Rates) error {
+	return r.d.ObjBytes(func(_ *jx.Decoder, key []byte) error {
+		outcome, known := outcomesByName[string(key)]
+		if !known || outcome >= metrics.NumRates {
+			return r.skip()
+		}
+		return r.readInt(&into[outcome], math.MaxInt64)
 	})
 }
 

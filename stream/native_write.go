@@ -27,7 +27,7 @@ func appendNative(frame []byte, snapshot *metrics.Snapshot, now time.Time) []byt
 	e.SetBytes(append(frame, "event: "+nativeEvent+"\ndata: "...))
 	e.ObjStart()
 	writeInt(&e, "version", nativeVersion)
-	writeText(&e, "source", snapshot.Source)
+	writeText(&e, "source", snapshot.Origin)
 	// This comes before the figures, since it decides how large they may be.
 	if len(snapshot.Via) > 0 {
 		e.FieldStart("via")
@@ -41,8 +41,7 @@ func appendNative(frame []byte, snapshot *metrics.Snapshot, now time.Time) []byt
 	writeInt(&e, "hosts", snapshot.Hosts)
 	writeInt(&e, "missingHosts", snapshot.MissingHosts)
 	writeFlag(&e, "partial", snapshot.Partial)
-	_, pushed := pushing.Load(snapshot.Source)
-	writeFlag(&e, "pushed", pushed)
+	writeFlag(&e, "pushed", snapshot.AlsoPushes)
 	e.FieldStart("series")
 	e.ArrStart()
 	for i := range snapshot.Series {
@@ -75,8 +74,17 @@ func writeSeries(e *jx.Encoder, series *metrics.Series, now time.Time) {
 	if !series.OpenSince.IsZero() {
 		writeAge(e, "openForMs", series.OpenSince, now)
 	}
-	writeCounts(e, "counts", series.Counts[:])
-	writeCounts(e, "rates", series.Rates[:])
+	e.FieldStart("counts")
+	e.ObjStart()
+	writeOutcomes(e, series.Counts[:])
+	for _, g := range gauges {
+		writeInt(e, g.name, *g.in(series))
+	}
+	e.ObjEnd()
+	e.FieldStart("rates")
+	e.ObjStart()
+	writeOutcomes(e, series.Rates[:])
+	e.ObjEnd()
 	e.FieldStart("settings")
 	e.ObjStart()
 	for s, row := range setting.Reported {
@@ -96,8 +104,8 @@ func writeSeries(e *jx.Encoder, series *metrics.Series, now time.Time) {
 	}
 	e.ObjEnd()
 	writeHistogram(e, "histogram", &series.Histogram)
-	if series.Total != series.Histogram {
-		writeHistogram(e, "total", &series.Total)
+	if series.TotalLatency != series.Histogram {
+		writeHistogram(e, "total", &series.TotalLatency)
 	}
 	writeOutlier(e, "worst", &series.Worst)
 	writeOutlier(e, "slowest", &series.Slowest)
@@ -117,13 +125,10 @@ func writeOutlier(e *jx.Encoder, key string, o *metrics.Outlier) {
 	e.ObjEnd()
 }
 
-func writeCounts(e *jx.Encoder, key string, counts []int64) {
-	e.FieldStart(key)
-	e.ObjStart()
-	for c, n := range counts {
-		writeInt(e, metrics.Count(c).String(), n)
+func writeOutcomes(e *jx.Encoder, byOutcome []int64) {
+	for outcome, n := range byOutcome {
+		writeInt(e, metrics.Outcome(outcome).String(), n)
 	}
-	e.ObjEnd()
 }
 
 func writeHistogram(e *jx.Encoder, key string, h *metrics.Histogram) {

@@ -69,7 +69,6 @@ func OnPushError(report func(error)) PushOption { return func(p *pusher) { p.rep
 func WithClient(client *http.Client) PushOption { return func(p *pusher) { p.client = client } }
 
 type pusher struct {
-	sourceID          string
 	cluster, instance string
 	report            func(error)
 	client            *http.Client
@@ -95,20 +94,19 @@ func PushWith(source Source, send func(context.Context, Pushed) error, options .
 
 func newPusher(source Source, options []PushOption) *pusher {
 	host, _ := os.Hostname()
-	id := source.Snapshot().Source
-	p := &pusher{sourceID: id, cluster: "default", instance: host + "/" + id[:min(8, len(id))], report: func(error) {}, client: http.DefaultClient}
+	id := source.Snapshot().Origin
+	p := &pusher{cluster: "default", instance: host + "/" + id[:min(8, len(id))], report: func(error) {}, client: http.DefaultClient}
 	for _, option := range options {
 		option(p)
 	}
 	return p
 }
 
-// pushing holds the ids of the sources that this process pushes. Their streams say so, which is
-// how turbines that share a fleet know to compare notes about them.
-var pushing sync.Map
-
 func (p *pusher) start(source Source, send func(context.Context, Pushed) error) (stop func() error) {
-	pushing.Store(p.sourceID, nil)
+	done := func() {}
+	if tracker, ok := source.(interface{ TrackPush() func() }); ok {
+		done = tracker.TrackPush()
+	}
 	sendWithin := func(ctx context.Context, limit time.Duration, frame []byte, last bool) error {
 		ctx, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()
@@ -126,7 +124,7 @@ func (p *pusher) start(source Source, send func(context.Context, Pushed) error) 
 		})
 	})
 	return sync.OnceValue(func() error {
-		defer pushing.Delete(p.sourceID)
+		defer done()
 		cancel()
 		running.Wait()
 		return sendWithin(context.Background(), lastPushLimit, Encode(source.Snapshot()), true)

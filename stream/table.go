@@ -55,13 +55,13 @@ func (t *seriesTable) take(e *event, instance string, epoch time.Time, now time.
 	}
 	t.seenAt[place] = now
 	series := &t.snapshot.Series[place]
-	wasOpen := series.Counts[metrics.OpenHosts]
+	wasOpen := series.Levels.OpenHosts
 	e.fill(series)
-	if series.Counts[metrics.Hosts] == 0 {
+	if series.Levels.Hosts == 0 {
 		t.sweepAt = now
 	}
 
-	open := series.Counts[metrics.OpenHosts]
+	open := series.Levels.OpenHosts
 	// Of a circuit that was open when we first saw it, nobody can say since when.
 	if open != wasOpen && !isNew {
 		at := epoch.Add(now)
@@ -116,7 +116,7 @@ func (t *seriesTable) sweep(now time.Duration) {
 	t.sweepAt = now + time.Second
 	all, kept := t.snapshot.Series, 0
 	for i := range all {
-		if all[i].Counts[metrics.Hosts] == 0 || (now-t.seenAt[i] > seriesLife && !t.emitter.skipsUnchanged) {
+		if all[i].Levels.Hosts == 0 || (now-t.seenAt[i] > seriesLife && !t.emitter.skipsUnchanged) {
 			delete(t.places, all[i].Key)
 			continue
 		}
@@ -134,7 +134,7 @@ func (t *seriesTable) current(epoch time.Time, now time.Duration) *metrics.Snaps
 	s := &t.snapshot
 	s.Hosts = 1
 	for i := range s.Series {
-		s.Hosts = max(s.Hosts, s.Series[i].Counts[metrics.Hosts])
+		s.Hosts = max(s.Hosts, s.Series[i].Levels.Hosts)
 	}
 	s.Transitions = metrics.RecentTransitions(s.Transitions, epoch.Add(now))
 	return s

@@ -27,7 +27,7 @@ func TestOutcomes(t *testing.T) {
 	for _, c := range []struct {
 		handler echo.HandlerFunc
 		status  int
-		outcome m.Count
+		outcome m.Outcome
 	}{
 		{func(c echo.Context) error { return c.JSON(200, breaker.HasScope(c.Request().Context())) }, 200, m.Success},
 		{func(c echo.Context) error { return c.NoContent(502) }, 502, m.Failure},

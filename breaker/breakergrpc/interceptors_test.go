@@ -90,7 +90,7 @@ func drain(t *testing.T, client health.HealthClient, request *health.HealthCheck
 }
 
 func TestStatusCodesAreSorted(t *testing.T) {
-	for code, outcome := range map[codes.Code]m.Count{
+	for code, outcome := range map[codes.Code]m.Outcome{
 		codes.OK: m.Success, codes.Unavailable: m.Failure, codes.Internal: m.Failure, codes.ResourceExhausted: m.Failure,
 		codes.NotFound: m.BadRequest, codes.InvalidArgument: m.BadRequest, codes.Unauthenticated: m.BadRequest,
 	} {
@@ -137,7 +137,7 @@ func TestOpenStreamHoldsNoPlaceAndItsLifeIsNotLatency(t *testing.T) {
 		cancel()
 		synctest.Wait()
 		series := reg.Snapshot().Find(m.Command, watch)
-		assert.Equal(t, []int64{30, 1, 0, 0}, []int64{series.Counts[m.Cancelled], series.Counts[m.Success], series.Counts.Errors(), series.Counts[m.Active]})
+		assert.Equal(t, []int64{30, 1, 0, 0}, []int64{series.Counts[m.Cancelled], series.Counts[m.Success], series.Counts.Errors(), series.Levels.Active})
 		latency, _ := series.Histogram.Percentiles()
 		assert.Zero(t, latency[m.P100])
 	}, breaker.MaxConcurrent(1))

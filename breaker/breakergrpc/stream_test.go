@@ -96,7 +96,7 @@ func listen(ctx context.Context, reg *breaker.Registry, life time.Duration) {
 func TestHowASilentStreamEnds(t *testing.T) {
 	for name, c := range map[string]struct {
 		life, deadline, cancel time.Duration
-		outcome                m.Count
+		outcome                m.Outcome
 		state                  breaker.State
 	}{
 		"fails soon":              {time.Second, time.Hour, time.Hour, m.Failure, breaker.Open},
@@ -139,7 +139,7 @@ func (quiet) Watch(request *health.HealthCheckRequest, stream health.Health_Watc
 }
 
 func TestHeadersTellAQuietStreamFromAHungOne(t *testing.T) {
-	for service, want := range map[string]m.Count{"headers": m.Cancelled, "": m.Timeout} {
+	for service, want := range map[string]m.Outcome{"headers": m.Cancelled, "": m.Timeout} {
 		for _, asksForHeader := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
 				reg := breaker.NewRegistry()

@@ -61,9 +61,9 @@ func (s *served) download() error {
 }
 
 // assertOutcomes checks every outcome so far.
-func (s *served) assertOutcomes(want ...m.Count) {
+func (s *served) assertOutcomes(want ...m.Outcome) {
 	s.Helper()
-	var got []m.Count
+	var got []m.Outcome
 	totals := s.reg.Command("users").Totals()
 	for outcome := range m.Cancelled + 1 {
 		for range totals[outcome] {
@@ -264,7 +264,7 @@ func TestCancellingABodyThatFlowsIsASuccess(t *testing.T) {
 		require.NoError(s, err)
 		_, err = io.ReadAll(response.Body)
 		require.ErrorIs(s, err, context.Canceled)
-		s.assertOutcomes(slices.Repeat([]m.Count{m.Success}, 6)...)
+		s.assertOutcomes(slices.Repeat([]m.Outcome{m.Success}, 6)...)
 	})
 }
 

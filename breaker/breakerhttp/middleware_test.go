@@ -91,7 +91,7 @@ func TestTimeoutIsForStartingTheResponse(t *testing.T) {
 		handler http.HandlerFunc
 		status  int
 		body    string
-		outcome m.Count
+		outcome m.Outcome
 	}{
 		"gives up": {func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, 504, "Gateway Timeout\n", m.Timeout},
 		"is late":  {write, 200, context.DeadlineExceeded.Error(), m.Timeout},
@@ -106,7 +106,7 @@ func TestTimeoutIsForStartingTheResponse(t *testing.T) {
 				assert.Equal(t, c.status, response.Code)
 				assert.Equal(t, c.body, response.Body.String())
 				assert.EqualValues(t, 1, countsOf(reg, "http")[c.outcome])
-				assert.Zero(t, reg.Snapshot().Find(m.Pool, "http").Counts[m.Active])
+				assert.Zero(t, reg.Snapshot().Find(m.Pool, "http").Levels.Active)
 			})
 		})
 	}
@@ -118,7 +118,7 @@ func TestHandlersPanicIsAFailure(t *testing.T) {
 		send(guarded(reg, func(http.ResponseWriter, *http.Request) { panic("oops") }), http.MethodGet, "/")
 	})
 	assert.EqualValues(t, 1, countsOf(reg, "http")[m.Failure])
-	assert.Zero(t, countsOf(reg, "http")[m.Active])
+	assert.Zero(t, reg.Snapshot().Find(m.Command, "http").Levels.Active)
 }
 
 func ExampleMiddleware() {
@@ -241,7 +241,7 @@ func TestStuckHandlerIsCountedAndKeepsItsPlace(t *testing.T) {
 			time.Sleep(time.Minute)
 			synctest.Wait()
 			totals := reg.Command("http").Totals()
-			assert.Equal(t, []int64{2, 0}, []int64{totals.Calls(), countsOf(reg, "http")[m.Active]})
+			assert.Equal(t, []int64{2, 0}, []int64{totals.Calls(), reg.Snapshot().Find(m.Command, "http").Levels.Active})
 			assert.Equal(t, c.status, response.Code)
 		})
 	}
@@ -252,7 +252,7 @@ func TestStreamingHandlerHoldsNoPlaceAndCanStillFail(t *testing.T) {
 	assert.Panics(t, func() {
 		send(guarded(reg, func(w http.ResponseWriter, _ *http.Request) {
 			w.(http.Flusher).Flush()
-			assert.Zero(t, countsOf(reg, "http")[m.Active])
+			assert.Zero(t, reg.Snapshot().Find(m.Command, "http").Levels.Active)
 			panic(http.ErrAbortHandler)
 		}), http.MethodGet, "/")
 	})

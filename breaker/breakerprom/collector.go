@@ -14,13 +14,13 @@ import (
 type Collector struct {
 	registry *breaker.Registry
 	window   *promexport.Exporter
-	counters map[*prometheus.Desc]map[metrics.Count]string
+	counters map[*prometheus.Desc]map[metrics.Outcome]string
 }
 
 // NewCollector returns a collector for a registry.
 func NewCollector(reg *breaker.Registry) *Collector {
 	labels := []string{"command", "outcome"}
-	return &Collector{reg, promexport.New("fusebox"), map[*prometheus.Desc]map[metrics.Count]string{
+	return &Collector{reg, promexport.New("fusebox"), map[*prometheus.Desc]map[metrics.Outcome]string{
 		prometheus.NewDesc("fusebox_command_calls_total", "Calls, by outcome.", labels, nil): promexport.Outcomes,
 		prometheus.NewDesc("fusebox_command_fallbacks_total", "Calls that needed a fallback, by what came of it.", labels, nil): {
 			metrics.FallbackSuccess: "success", metrics.FallbackFailure: "failure", metrics.FallbackRejected: "rejected",

@@ -42,10 +42,10 @@ func withTurbine(t *testing.T, targets []string, test func(*turbine)) {
 		tb := &turbine{T: t}
 		tb.network.Serve(t, "a:1", stream.Handler(testkit.NewSource(
 			testkit.Command("Get", 10*time.Millisecond, m.Counts{m.Success: 9900}), testkit.Command("=Idle", 0, m.Counts{}),
-			m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}, Counts: m.Counts{m.Hosts: 1, m.Active: 2, m.MaxWorkers: 10, m.Executed: 50}},
-			m.Series{Key: m.Key{Kind: m.Collapser, Name: "Ratings"}, Counts: m.Counts{m.Hosts: 1, m.Batched: 30, m.Batches: 4}})))
+			m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}, Levels: m.Levels{Hosts: 1, Active: 2, MaxWorkers: 10}, Counts: m.Counts{m.Executed: 50}},
+			m.Series{Key: m.Key{Kind: m.Collapser, Name: "Ratings"}, Levels: m.Levels{Hosts: 1}, Counts: m.Counts{m.Batched: 30, m.Batches: 4}})))
 		tb.network.Serve(t, "b:1", stream.Handler(testkit.NewSource(
-			testkit.Command("Get", time.Second, m.Counts{m.Failure: 100, m.OpenHosts: 1}))))
+			testkit.Opened(testkit.Command("Get", time.Second, m.Counts{m.Failure: 100})))))
 		tb.fleet = aggregate.New(aggregate.Options{Client: tb.network.Client()})
 		defer tb.fleet.Close()
 		var parsed []discovery.Target

@@ -58,7 +58,7 @@ func newCluster(cluster **aggregate.Cluster) Cluster {
 	c := Cluster{Name: (*cluster).Name(), Hosts: rollup.Hosts, MissingHosts: rollup.MissingHosts, Partial: rollup.Partial, Commands: len(commands)}
 	for i := range commands {
 		s := &commands[i]
-		c.OpenCommands += min(1, s.Counts[metrics.OpenHosts])
+		c.OpenCommands += min(1, s.Levels.OpenHosts)
 		c.Calls += s.Counts.Calls()
 		c.Errors += s.Counts.Errors()
 		c.CallsPerSecond += s.Rates.CallsPerSecond()

@@ -48,17 +48,16 @@ func newPoint(stored *history.Point) Point {
 		Time: stored.Time.UTC(), Seconds: stored.Seconds, OpenSeconds: stored.OpenSeconds, Hosts: stored.Hosts, OpenHosts: stored.OpenHosts,
 		MissingHosts: stored.MissingHosts, Partial: stored.Partial, WorstHost: stored.Worst, SlowestHost: stored.Slowest,
 	}
-	r, seconds := &p.PerSecond, float64(max(1, stored.Seconds))
-	for i, rate := range []*float64{&r.Success, &r.Failure, &r.Timeout, &r.Rejected, &r.ShortCircuited, &r.BadRequest} {
-		calls := float64(stored.Calls[i]) / metrics.RateUnit
-		*rate, p.Calls = calls/seconds, p.Calls+calls
-		if rate != &r.Success && rate != &r.BadRequest {
-			p.Errors += calls
-		}
-	}
-	if p.CallsPerSecond = p.Calls / seconds; p.Calls > 0 {
+	seconds := float64(max(1, stored.Seconds))
+	rate := func(outcomes metrics.OutcomeSet) float64 { return stored.Count(outcomes) / seconds }
+	p.Calls, p.Errors, p.CallsPerSecond = stored.Count(metrics.Calls), stored.Count(metrics.Errors), rate(metrics.Calls)
+	if p.Calls > 0 {
 		p.ErrorPercent = 100 * p.Errors / p.Calls
 	}
+	r := &p.PerSecond
+	r.Success, r.BadRequest = rate(metrics.Success.Only()), rate(metrics.BadRequest.Only())
+	r.Failure, r.Timeout = rate(metrics.Failure.Only()), rate(metrics.Timeout.Only())
+	r.Rejected, r.ShortCircuited = rate(metrics.Rejections), rate(metrics.ShortCircuited.Only())
 	l := &p.Latency
 	l.Exact = !stored.Estimated
 	for i, millis := range []**float64{&l.MeanMs, &l.P50Ms, &l.P90Ms, &l.P99Ms, &l.MaxMs} {

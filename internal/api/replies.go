@@ -74,14 +74,14 @@ func newCommand(s *metrics.Series) Command {
 	worst, slowest := s.Outliers()
 	return Command{
 		Name: s.Name, Group: s.Group, Pool: s.Pool, WorstHost: worst.Instance, SlowestHost: slowest.Instance,
-		Hosts: counts[metrics.Hosts], OpenHosts: counts[metrics.OpenHosts], HalfOpenHosts: counts[metrics.HalfOpenHosts],
-		WouldOpenHosts: counts[metrics.WouldOpenHosts],
+		Hosts: s.Levels.Hosts, OpenHosts: s.Levels.OpenHosts, HalfOpenHosts: s.Levels.HalfOpenHosts,
+		WouldOpenHosts: s.Levels.WouldOpenHosts,
 		OpenSince:      timeIfKnown(s.OpenSince), ForcedOpen: forceOpen.Max > 0, ForcedClosed: forceClosed.Max > 0,
 		Calls: counts.Calls(), Errors: counts.Errors(), ErrorPercent: counts.ErrorPercent(),
-		CallsPerSecond: s.Rates.CallsPerSecond(), WindowMs: s.Window().Milliseconds(), Active: counts[metrics.Active],
+		CallsPerSecond: s.Rates.CallsPerSecond(), WindowMs: s.Window().Milliseconds(), Active: s.Levels.Active,
 		Outcomes: Outcomes{
 			Success: counts[metrics.Success], Failure: counts[metrics.Failure], Timeout: counts[metrics.Timeout],
-			Rejected: counts.Rejected(), RateLimited: counts[metrics.RateLimited], Collapsed: counts[metrics.Collapsed],
+			Rejected: counts.Sum(metrics.Rejections), RateLimited: counts[metrics.RateLimited], Collapsed: counts[metrics.Collapsed],
 			ShortCircuited: counts[metrics.ShortCircuited],
 			BadRequest:     counts[metrics.BadRequest], Cancelled: counts[metrics.Cancelled], CacheHit: counts[metrics.CacheHit],
 			FallbackSuccess: counts[metrics.FallbackSuccess],
@@ -123,8 +123,8 @@ func NewPools(snapshot *metrics.Snapshot) []Pool {
 	return convert(snapshot.Of(metrics.Pool), func(s *metrics.Series) Pool {
 		c := &s.Counts
 		return Pool{
-			s.Name, c[metrics.Hosts], c[metrics.Active], c[metrics.PeakActive], max(c[metrics.MaxWorkers], c[metrics.CoreWorkers]),
-			c[metrics.Queued], c[metrics.Executed], c[metrics.Refused], s.Rates.PerSecond(metrics.Executed), s.Window().Milliseconds(),
+			s.Name, s.Levels.Hosts, s.Levels.Active, s.Levels.PeakActive, max(s.Levels.MaxWorkers, s.Levels.CoreWorkers),
+			s.Levels.Queued, c[metrics.Executed], c[metrics.Refused], s.Rates.PerSecond(metrics.Executed), s.Window().Milliseconds(),
 		}
 	})
 }
@@ -146,7 +146,7 @@ type Collapser struct {
 func NewCollapsers(snapshot *metrics.Snapshot) []Collapser {
 	return convert(snapshot.Of(metrics.Collapser), func(s *metrics.Series) Collapser {
 		c := Collapser{
-			Name: s.Name, Hosts: s.Counts[metrics.Hosts], Requests: s.Counts[metrics.Batched], Batches: s.Counts[metrics.Batches],
+			Name: s.Name, Hosts: s.Levels.Hosts, Requests: s.Counts[metrics.Batched], Batches: s.Counts[metrics.Batches],
 			CacheHits: s.Counts[metrics.CacheHit], RequestsPerSecond: s.Rates.PerSecond(metrics.Batched), WindowMs: s.Window().Milliseconds(),
 		}
 		if c.Batches > 0 {

@@ -103,16 +103,16 @@ func (c *codec) texts(fields ...*string) {
 
 func (p *Point) code(c *codec) {
 	c.numbers(&p.Seconds, &p.OpenSeconds, &p.Hosts, &p.OpenHosts, &p.MissingHosts)
-	const badRequests = len(p.Calls) - 1
+	const badRequests = len(p.calls) - 1
 	for i := range badRequests {
-		c.numbers(&p.Calls[i])
+		c.numbers(&p.calls[i])
 	}
 	for i := range p.Latency {
 		c.numbers(&p.Latency[i])
 	}
 	c.flags(&p.Partial, &p.Estimated)
 	c.texts(&p.Worst, &p.Slowest)
-	c.numbers(&p.Calls[badRequests])
+	c.numbers(&p.calls[badRequests])
 }
 
 func (t *Transition) code(c *codec) {

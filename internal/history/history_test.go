@@ -53,7 +53,7 @@ var eachTier = []time.Duration{15 * time.Minute, 3 * time.Hour, 24 * time.Hour, 
 
 func total(found []Point, outcome int) (calls float64) {
 	for _, p := range found {
-		calls += float64(p.Calls[outcome]) / m.RateUnit
+		calls += float64(p.calls[outcome]) / m.RateUnit
 	}
 	return calls
 }
@@ -106,7 +106,7 @@ func TestCoarsePercentilesComeFromMergedHistograms(t *testing.T) {
 		for second := range 600 {
 			series := testkit.Command("Get", 10*ms, m.Counts{m.Success: 1000})
 			if second >= 300 {
-				series = testkit.Command("Get", time.Second, m.Counts{m.Failure: 20, m.OpenHosts: 1})
+				series = testkit.Opened(testkit.Command("Get", time.Second, m.Counts{m.Failure: 20}))
 			}
 			h.Record(time.Now(), shop(series))
 			time.Sleep(time.Second)
@@ -124,7 +124,7 @@ func TestCoarsePointNamesAHostOnlyIfItStoodOutForAWhile(t *testing.T) {
 			h := open(t, t.TempDir())
 			for second := range 100 {
 				series := testkit.Command("Get", ms, m.Counts{m.Success: 900, m.Failure: 100})
-				if series.Counts[m.Hosts] = 10; second >= 35 && second < 35+seconds {
+				if series.Levels.Hosts = 10; second >= 35 && second < 35+seconds {
 					series.Worst = m.Outlier{Instance: "bad", Calls: 100, Errors: 100}
 				}
 				h.Record(time.Now(), shop(series))
@@ -236,7 +236,7 @@ func TestFormatOneOpensWhole(t *testing.T) {
 			assert.InDelta(t, 90*9, total(points(t, h, back), 0), 0)
 		}
 		assert.Equal(t, []Point{{
-			Time: start, Seconds: 90, OpenSeconds: 90, Calls: [6]int64{810e6, 72e6, 63e6, 54e6, 45e6}, Hosts: 3, OpenHosts: 1, MissingHosts: 2,
+			Time: start, Seconds: 90, OpenSeconds: 90, calls: [6]int64{810e6, 72e6, 63e6, 54e6, 45e6}, Hosts: 3, OpenHosts: 1, MissingHosts: 2,
 			Partial: true, Latency: [5]int64{12000, 12000, 12000, 12000, 12000}, Worst: "http://b:1/订单",
 		}}, points(t, h, eachTier[3]))
 		transitions, _, err := h.Transitions(Filter{To: time.Now(), Limit: 10})

@@ -7,8 +7,10 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// outcomes is the counts that a point keeps.
-var outcomes = [...]metrics.Count{metrics.Success, metrics.Failure, metrics.Timeout, metrics.PoolRejected, metrics.ShortCircuited, metrics.BadRequest}
+// groups is the counts that a point keeps, in their stored order. Together they are metrics.Calls.
+var groups = [...]metrics.OutcomeSet{
+	metrics.Success.Only(), metrics.Failure.Only(), metrics.Timeout.Only(), metrics.Rejections, metrics.ShortCircuited.Only(), metrics.BadRequest.Only(),
+}
 
 // Point is one command over a stretch of time.
 type Point struct {
@@ -16,8 +18,8 @@ type Point struct {
 	// Seconds is for how many seconds of the stretch there were figures, and OpenSeconds for how
 	// many of them the circuit was open somewhere.
 	Seconds, OpenSeconds int64
-	// Calls is by outcome, times metrics.RateUnit. PoolRejected stands for every kind of rejection.
-	Calls [len(outcomes)]int64
+	// calls is by group, times metrics.RateUnit.
+	calls [len(groups)]int64
 	// These are the highest in the stretch.
 	Hosts, OpenHosts, MissingHosts int64
 	Partial, Estimated             bool
@@ -25,6 +27,17 @@ type Point struct {
 	Latency [5]int64
 	// Worst and Slowest name a host that stood out, if one did.
 	Worst, Slowest string
+}
+
+// Count returns how many calls of the stretch had one of some outcomes. A point does not tell
+// the kinds of rejection apart, so the set must have all of them or none.
+func (p *Point) Count(outcomes metrics.OutcomeSet) (count float64) {
+	for i, group := range groups {
+		if group&outcomes != 0 {
+			count += float64(p.calls[i]) / metrics.RateUnit
+		}
+	}
+	return count
 }
 
 // sum is a point that is still growing.
@@ -63,14 +76,11 @@ func (l *lead) name(seconds int64) string {
 // many samples, so the calls of this second come from its rates instead.
 func sample(s *metrics.Series, rollup *metrics.Snapshot, at time.Time) sum {
 	one := sum{histogram: s.Histogram, Point: Point{
-		Time: at, Seconds: 1, OpenSeconds: min(1, s.Counts[metrics.OpenHosts]),
-		Hosts: s.Counts[metrics.Hosts], OpenHosts: s.Counts[metrics.OpenHosts], MissingHosts: rollup.MissingHosts, Partial: rollup.Partial,
+		Time: at, Seconds: 1, OpenSeconds: min(1, s.Levels.OpenHosts),
+		Hosts: s.Levels.Hosts, OpenHosts: s.Levels.OpenHosts, MissingHosts: rollup.MissingHosts, Partial: rollup.Partial,
 	}}
-	for i, outcome := range outcomes {
-		one.Calls[i] = s.Rates[outcome]
-		if outcome == metrics.PoolRejected {
-			one.Calls[i] += s.Rates[metrics.SemaphoreRejected] + s.Rates[metrics.RateLimited]
-		}
+	for i, group := range groups {
+		one.calls[i] = s.Rates.Sum(group)
 	}
 	worst, slowest := s.Outliers()
 	one.worst = lead{worst.Instance, metrics.Flag(worst.Instance != "")}
@@ -85,8 +95,8 @@ func (s *sum) add(other *sum) {
 	}
 	s.Seconds += other.Seconds
 	s.OpenSeconds += other.OpenSeconds
-	for i, n := range other.Calls {
-		s.Calls[i] = max(s.Calls[i], s.Calls[i]+n) // The maximum stops at an overflow.
+	for i, n := range other.calls {
+		s.calls[i] = max(s.calls[i], s.calls[i]+n) // The maximum stops at an overflow.
 	}
 	s.Hosts, s.OpenHosts, s.MissingHosts = max(s.Hosts, other.Hosts), max(s.OpenHosts, other.OpenHosts), max(s.MissingHosts, other.MissingHosts)
 	s.Partial = s.Partial || other.Partial

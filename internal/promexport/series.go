@@ -11,7 +11,7 @@ import (
 )
 
 // Outcomes gives a label value to each way in which a call can end.
-var Outcomes = map[metrics.Count]string{
+var Outcomes = map[metrics.Outcome]string{
 	metrics.Success: "success", metrics.Failure: "failure", metrics.Timeout: "timeout",
 	metrics.PoolRejected: "pool_rejected", metrics.SemaphoreRejected: "semaphore_rejected", metrics.RateLimited: "rate_limited",
 	metrics.ShortCircuited: "short_circuited", metrics.BadRequest: "bad_request", metrics.Cancelled: "cancelled", metrics.CacheHit: "cache_hit",
@@ -26,15 +26,19 @@ type gauge struct {
 	read              func(s *metrics.Series, emit func(value float64, label ...string))
 }
 
-func count(kind metrics.Kind, name, help string, c metrics.Count) gauge {
-	return gauge{kind, name, help, "", func(s *metrics.Series, emit func(float64, ...string)) { emit(float64(s.Counts[c])) }}
+func count(kind metrics.Kind, name, help string, outcome metrics.Outcome) gauge {
+	return gauge{kind, name, help, "", func(s *metrics.Series, emit func(float64, ...string)) { emit(float64(s.Counts[outcome])) }}
+}
+
+func level(kind metrics.Kind, name, help string, read func(*metrics.Levels) int64) gauge {
+	return gauge{kind, name, help, "", func(s *metrics.Series, emit func(float64, ...string)) { emit(float64(read(&s.Levels))) }}
 }
 
 var gauges = []gauge{
-	count(metrics.Command, "hosts", "Hosts that report the command.", metrics.Hosts),
-	count(metrics.Command, "open_hosts", "Hosts on which the circuit is open or half-open.", metrics.OpenHosts),
-	count(metrics.Command, "would_open_hosts", "Hosts that only observe the circuit, and on which it would be open.", metrics.WouldOpenHosts),
-	count(metrics.Command, "active_calls", "Calls running now.", metrics.Active),
+	level(metrics.Command, "hosts", "Hosts that report the command.", func(l *metrics.Levels) int64 { return l.Hosts }),
+	level(metrics.Command, "open_hosts", "Hosts on which the circuit is open or half-open.", func(l *metrics.Levels) int64 { return l.OpenHosts }),
+	level(metrics.Command, "would_open_hosts", "Hosts that only observe the circuit, and on which it would be open.", func(l *metrics.Levels) int64 { return l.WouldOpenHosts }),
+	level(metrics.Command, "active_calls", "Calls running now.", func(l *metrics.Levels) int64 { return l.Active }),
 	{metrics.Command, "window_calls", "Calls in the rolling window, by outcome.", "outcome", func(s *metrics.Series, emit func(float64, ...string)) {
 		for c, outcome := range Outcomes {
 			emit(float64(s.Counts[c]), outcome)
@@ -55,9 +59,9 @@ var gauges = []gauge{
 			}
 		}
 	}},
-	count(metrics.Pool, "active_calls", "Calls running in the pool now.", metrics.Active),
-	count(metrics.Pool, "queued_calls", "Calls waiting for the pool now.", metrics.Queued),
-	count(metrics.Pool, "max_calls", "Calls that the pool can run at once.", metrics.MaxWorkers),
+	level(metrics.Pool, "active_calls", "Calls running in the pool now.", func(l *metrics.Levels) int64 { return l.Active }),
+	level(metrics.Pool, "queued_calls", "Calls waiting for the pool now.", func(l *metrics.Levels) int64 { return l.Queued }),
+	level(metrics.Pool, "max_calls", "Calls that the pool can run at once.", func(l *metrics.Levels) int64 { return l.MaxWorkers }),
 	count(metrics.Pool, "window_rejections", "Calls that the pool turned away in the rolling window.", metrics.Refused),
 	count(metrics.Collapser, "window_requests", "Keys batched in the rolling window.", metrics.Batched),
 	count(metrics.Collapser, "window_batches", "Batches sent in the rolling window.", metrics.Batches),

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/fusebox/fusebox/internal/notify"
 	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
@@ -14,7 +15,7 @@ import (
 type Source struct {
 	// Snapshots counts how many have been asked for.
 	Snapshots atomic.Int64
-	changed   metrics.Signal
+	changed   notify.Signal
 
 	mu     sync.Mutex
 	series []metrics.Series
@@ -49,14 +50,20 @@ func (s *Source) Changed() <-chan struct{} { return s.changed.Next() }
 // Command returns a command of one host over the default window, all of whose calls that ran took one time.
 func Command(name string, latency time.Duration, counts metrics.Counts) metrics.Series {
 	s := metrics.Series{Key: metrics.Key{Kind: metrics.Command, Name: name}, Group: name, Counts: counts}
-	s.Counts[metrics.Hosts] = 1
+	s.Levels.Hosts = 1
 	s.Settings.Include(setting.Window, metrics.DefaultWindow.Milliseconds())
 	for c := range metrics.NumRates {
 		s.Rates.Set(c, float64(counts[c]), metrics.DefaultWindow)
 	}
 	var recorder metrics.Recorder
-	recorder.Record(latency.Microseconds(), counts[metrics.Success]+counts[metrics.Failure]+counts[metrics.Timeout])
+	recorder.Record(latency.Microseconds(), counts.Sum(metrics.Ran))
 	s.Histogram = metrics.Collect(&recorder)
-	s.Total = s.Histogram
+	s.TotalLatency = s.Histogram
 	return s
+}
+
+// Opened returns a command of one host with its circuit open.
+func Opened(command metrics.Series) metrics.Series {
+	command.Levels.OpenHosts = 1
+	return command
 }

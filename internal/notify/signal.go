@@ -1,9 +1,10 @@
-package metrics
+// Package notify tells any number of readers that something has changed.
+package notify
 
 import "sync/atomic"
 
-// Signal tells those who read a source of snapshots that a circuit has changed, so they
-// need not wait for their next turn. It costs nothing while nobody asks. Its zero value is
+// Signal lets those who take snapshots hear of a change, such as a circuit that has opened, without
+// waiting for their next turn. It costs nothing while nobody asks. Its zero value is
 // ready, and it is safe for concurrent use.
 type Signal struct {
 	next atomic.Pointer[chan struct{}]
