@@ -76,8 +76,8 @@ func (w *world) cluster(targets ...string) *aggregate.Cluster {
 	return w.follow(targets...).Cluster("default")
 }
 
-func healthy(calls int64) *testkit.Source {
-	return testkit.NewSource(testkit.Command("Get", 10*ms, m.Counts{m.Success: calls}))
+func healthy(calls int64) *testkit.Service {
+	return testkit.NewService(testkit.Command("Get", 10*ms, m.Counts{m.Success: calls}))
 }
 
 func calls(cluster *aggregate.Cluster) int64 {
@@ -91,7 +91,7 @@ func TestSmallFailingHostDoesNotOutweighALargeHealthyOne(t *testing.T) {
 	for name, hideHeader := range map[string]bool{"native": false, "Hystrix's format": true} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
-				failing := testkit.NewSource(testkit.Command("Get", time.Second, m.Counts{m.Failure: 100}))
+				failing := testkit.NewService(testkit.Command("Get", time.Second, m.Counts{m.Failure: 100}))
 				for address, source := range map[string]stream.Source{"a:1": healthy(9900), "b:1": failing} {
 					handler := stream.Handler(source)
 					w.network.Serve(w, address, http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
@@ -172,7 +172,7 @@ func TestJavaCapturesMergeWithAService(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.serveText("java1:1", string(first))
 		w.serveText("java2:1", string(second))
-		w.serve("go:1", testkit.NewSource(testkit.Command("ChargeCard", 10*ms, m.Counts{m.Success: 34})))
+		w.serve("go:1", testkit.NewService(testkit.Command("ChargeCard", 10*ms, m.Counts{m.Success: 34})))
 		series := w.cluster("java1:1", "java2:1", "go:1").Snapshot().Find(m.Command, "ChargeCard")
 		assert.EqualValues(w, 3, series.Levels.Hosts)
 		assert.EqualValues(w, 1, series.Levels.OpenHosts)
@@ -209,7 +209,7 @@ func TestSilentHostIsStaleAndOneThatPingsIsUp(t *testing.T) {
 		w.serveText("a:1", `data: {"type":"HystrixCommand","name":"Get","rollingCountSuccess":5}`+"\n\n")
 		w.network.Serve(w, "b:1", http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 			r.Header.Del("Fusebox-Encoding")
-			stream.Handler(testkit.NewSource()).ServeHTTP(out, r)
+			stream.Handler(testkit.NewService()).ServeHTTP(out, r)
 		}))
 		cluster := w.cluster("a:1", "b:1")
 		time.Sleep(9800 * ms)

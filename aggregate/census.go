@@ -57,7 +57,8 @@ func (c *Cluster) census(d *division, now time.Time) []standing {
 			continue
 		}
 		all = append(all, in.standing(now))
-		switch s := &all[len(all)-1]; {
+		s := &all[len(all)-1]
+		switch {
 		case len(s.read.Via) > 0 || len(s.earlier.Via) > 0:
 			rollups = append(rollups, s)
 		case s.state == Up && s.read.Source != "" && !in.pushes:
@@ -65,7 +66,8 @@ func (c *Cluster) census(d *division, now time.Time) []standing {
 		}
 	}
 	for i := range all {
-		switch s := &all[i]; {
+		s := &all[i]
+		switch {
 		case s.in.pushes && (pulled[s.read.Source] || d.pulled[s.read.Source]):
 			s.standDown(errors.New("counted once, through the stream that is also followed"))
 		case d.shared && s.counted && (s.in.pushes || s.read.Pushed) && now.Sub(s.since) < noteDelay:

@@ -85,7 +85,7 @@ func TestEachProblemHasAReasonInPlainWords(t *testing.T) {
 		"503 Service Unavailable: MaxConcurrentConnections: 5 ...": reply(503, "text/html", "<h1>MaxConcurrentConnections: 5</h1> hunter2"),
 		"an HTML page":           reply(200, "text/html", "<html>"),
 		"without any event":      reply(200, "application/json", `{"status":"UP"}`),
-		"no command has run yet": stream.Handler(testkit.NewSource()),
+		"no command has run yet": stream.Handler(testkit.NewService()),
 		"connection refused":     nil,
 	} {
 		inWorld(t, func(w *world) {
@@ -225,7 +225,8 @@ func TestRollingRestartCountsNobodyTwiceAndLeaksNothing(t *testing.T) {
 		cluster := w.cluster(addresses...)
 		for i, server := range servers {
 			require.NoError(w, server.Close())
-			if start(addresses[i]); i%10 == 0 {
+			start(addresses[i])
+			if i%10 == 0 {
 				time.Sleep(200 * ms)
 				require.LessOrEqual(w, calls(cluster), int64(hosts))
 				require.EqualValues(w, hosts, cluster.Snapshot().Hosts+cluster.Snapshot().MissingHosts)

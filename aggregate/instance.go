@@ -129,7 +129,8 @@ func (in *instance) watch(connection context.Context, hangUp context.CancelCause
 		} else if time.Since(last) < staleAfter {
 			in.logProblem("")
 		}
-		if pause = limit - time.Since(last); pause <= 0 {
+		pause = limit - time.Since(last)
+		if pause <= 0 {
 			hangUp(reason)
 		}
 	}
@@ -140,7 +141,8 @@ func (in *instance) logProblem(problem string) {
 	same := problem == in.logged
 	in.logged = problem
 	in.mu.Unlock()
-	switch log := in.cluster.aggregator.options.Log; {
+	log := in.cluster.aggregator.options.Log
+	switch {
 	case same:
 	case problem == "":
 		log.Info("instance is up again", "cluster", in.cluster.name, "instance", in.id)

@@ -49,7 +49,8 @@ func benchAbuse(ctx context.Context, r *report) error {
 	exact, looks := 0, 0
 	for time.Sleep(warmUp); looks < 100 && c.Err == nil; looks++ {
 		var reply struct{ Commands []api.Command }
-		if c.Err = getJSON(ctx, dashboard.URL()+"/api/v1/clusters/default/commands", &reply); slices.ContainsFunc(reply.Commands,
+		c.Err = getJSON(ctx, dashboard.URL()+"/api/v1/clusters/default/commands", &reply)
+		if slices.ContainsFunc(reply.Commands,
 			func(c api.Command) bool { return c.Name == "Get" && c.Calls == 42 }) {
 			exact++
 		}

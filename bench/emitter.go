@@ -54,7 +54,8 @@ func newEmitter(ctx context.Context, args []string) (*emitter, error) {
 		case shuffled:
 			frame = shuffleFields(frame)
 		default:
-			if frame, err = repeatFixture(e.habit, commands); err != nil {
+			frame, err = repeatFixture(e.habit, commands)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -79,7 +79,8 @@ func runTrips(ctx context.Context, others fleet, shards int) (delays []float64, 
 	defer c.Stop()
 	args := others.emit(ctx, &c)
 	if shards > 0 {
-		if spent.floorCores, err = floorCores(ctx, args, shards); err != nil {
+		spent.floorCores, err = floorCores(ctx, args, shards)
+		if err != nil {
 			return nil, spent, err
 		}
 		args = append(args, "--nats", "nats://"+c.Start(ctx, "natsd").Address)

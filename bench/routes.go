@@ -57,7 +57,8 @@ func benchRoutes(ctx context.Context, r *report) error {
 			took, c.Err = timeRoute(ctx, dashboard.URL()+routes[i])
 			rows[i+1] = append(rows[i+1], nanos(took.ours)+" ("+nanos(took.theirs)+")")
 		}
-		if c.Stop(); c.Err != nil {
+		c.Stop()
+		if c.Err != nil {
 			return c.Err
 		}
 	}
@@ -159,7 +160,8 @@ func fillHistory(config history.Config, commands int) (sample, write float64, er
 			began := time.Now()
 			h.Record(at, rollups)
 			samples = append(samples, float64(time.Since(began)))
-			if n++; n%25 == 0 || (time.Since(at) < 2*time.Minute && n%5 == 0) {
+			n++
+			if n%25 == 0 || (time.Since(at) < 2*time.Minute && n%5 == 0) {
 				began = time.Now()
 				h.Write(at)
 				writes = append(writes, float64(time.Since(began)))

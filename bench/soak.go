@@ -117,7 +117,8 @@ func soak(ctx context.Context, length time.Duration) error {
 	truth := float64(f.calls.Load())
 	r.row("HOSTS STARTED", "CALLS MADE", "CALLS IN HISTORY", "GOAL", "")
 	r.row(fmt.Sprint(f.lives.Load()), fmt.Sprintf("%.0f", truth), fmt.Sprintf("%.0f", recorded), "within 0.5%", r.verdict(math.Abs(recorded-truth) <= truth/200))
-	if err = cmp.Or(err, r.print()); err == nil && r.missed > 0 {
+	err = cmp.Or(err, r.print())
+	if err == nil && r.missed > 0 {
 		return errors.New("something grew or was lost")
 	}
 	return err

@@ -63,7 +63,8 @@ func benchSurvey(ctx context.Context, r *report) error {
 				if shape.goroutines == 1 {
 					reg := breaker.NewRegistry(breaker.ForceClosed(true), breaker.Timeout(1<<40))
 					ours = way.make(reg, shape.commands, status)
-					if theirs = surveyPeer(shape.commands, status, ending == "refused"); i >= 2 {
+					theirs = surveyPeer(shape.commands, status, ending == "refused")
+					if i >= 2 {
 						theirs = way.make(nil, shape.commands, status)
 					}
 					for command := range shape.commands {

@@ -65,13 +65,15 @@ func (b *batcher[K, V]) join(ctx context.Context, shard string, key K) (joined *
 	s := b.owner.core.settings.Load()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if joined = b.open[shard]; joined == nil {
+	joined = b.open[shard]
+	if joined == nil {
 		joined = b.openBatch(ctx, shard, s)
 	}
 	if joined.waiters[key] > 0 && !s.on(setting.RequestCacheEnabled) {
 		return nil, nil
 	}
-	if joined.waiters[key]++; int64(len(joined.waiters)) >= s.number(setting.MaxBatchSize) {
+	joined.waiters[key]++
+	if int64(len(joined.waiters)) >= s.number(setting.MaxBatchSize) {
 		full = b.seal(joined)
 	}
 	return joined, full
@@ -114,7 +116,8 @@ func (b *batcher[K, V]) seal(sealed *batch[K, V]) []K {
 func (b *batcher[K, V]) leave(left *batch[K, V], key K, why error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if left.waiters[key]--; left.waiters[key] == 0 {
+	left.waiters[key]--
+	if left.waiters[key] == 0 {
 		delete(left.waiters, key)
 	}
 	if len(left.waiters) == 0 {

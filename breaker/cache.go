@@ -41,7 +41,8 @@ func DoCached[K comparable, T any](
 		}
 		return value, ctx.Err()
 	}
-	if entry.copyFrom(&s.entry.run, !s.first); !s.first {
+	entry.copyFrom(&s.entry.run, !s.first)
+	if !s.first {
 		command.count(metrics.CacheHit, 1)
 	}
 	return s.future.Wait()
@@ -81,7 +82,8 @@ func joinRun[T any](ctx context.Context, r *Registry, key cacheKey) (sharedRun[T
 	}
 	s.scope.mu.Lock()
 	defer s.scope.mu.Unlock()
-	if s.entry = s.scope.cache[key]; s.entry == nil {
+	s.entry = s.scope.cache[key]
+	if s.entry == nil {
 		future := newFuture[T](context.WithoutCancel(ctx), r)
 		// The result serves the whole request. Work that is detached from that is on its own.
 		if ctx.Done() != nil && s.scope.request.Done() != nil && s.scope.request.Err() == nil {
@@ -94,7 +96,8 @@ func joinRun[T any](ctx context.Context, r *Registry, key cacheKey) (sharedRun[T
 		s.scope.cache[key] = s.entry
 	}
 	var sameType bool
-	if s.future, sameType = s.entry.future.(*Future[T]); !sameType {
+	s.future, sameType = s.entry.future.(*Future[T])
+	if !sameType {
 		return s, fmt.Errorf("breaker: cache key %v already holds a result of another type", key.key)
 	}
 	s.entry.waiters++

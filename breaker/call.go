@@ -75,7 +75,8 @@ func complete[T any](
 
 // fallbackOutcome returns what follows from the attempt's outcome.
 func (k *call) fallbackOutcome(hasFallback bool) metrics.Outcome {
-	switch a := &k.attempt; {
+	a := &k.attempt
+	switch {
 	case a.outcome == metrics.Success || a.outcome == metrics.Cancelled:
 		return noFallbackNeeded
 	case a.outcome == metrics.BadRequest || a.callerLeft:

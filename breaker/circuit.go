@@ -72,7 +72,8 @@ func (p *phase) scheduleProbe(s *values) {
 
 // reconfigure takes in new settings.
 func (c *circuit) reconfigure(s *values) {
-	switch p := c.phase.Load(); {
+	p := c.phase.Load()
+	switch {
 	case p == nil || !s.on(setting.CircuitEnabled):
 		c.close()
 	case p.state == Open:
@@ -131,7 +132,8 @@ func (c *circuit) judgeProbe(s *values, p *phase, e *evidence) {
 	default:
 		p.passed++
 	}
-	switch probes := s.number(setting.Probes); {
+	probes := s.number(setting.Probes)
+	switch {
 	case int64(p.passed) >= probes:
 		c.close()
 	case int64(p.admitted) < probes:

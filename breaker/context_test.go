@@ -42,7 +42,8 @@ func TestErrDoesNotChangeItsMind(t *testing.T) {
 			defer cancel()
 			var kept context.Context
 			_, _ = breaker.Do(parent, f.command, func(ctx context.Context) (string, error) {
-				if kept = ctx; waited {
+				kept = ctx
+				if waited {
 					ctx.Done()
 				}
 				return "", nil

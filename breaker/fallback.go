@@ -53,7 +53,8 @@ func runFallback[T any](ctx context.Context, k *call, cause error, fallback func
 		outcome = metrics.FallbackRejected
 		return value, &joinedError{cause, ErrRejected, "; fallback: "}
 	}
-	if value, err = fallback(ctx, cause); err != nil {
+	value, err = fallback(ctx, cause)
+	if err != nil {
 		return value, fallbackFailed(cause, err)
 	}
 	outcome = metrics.FallbackSuccess

@@ -95,12 +95,14 @@ func (g *gate) enter(limit int64, hint *atomic.Pointer[lane]) (l *lane, inside i
 	if inside >= limit {
 		// Calls come and go in open lanes while we count them. In closed ones they only go.
 		g.closeLanes()
-		if inside = g.placesHeld(); inside >= limit {
+		inside = g.placesHeld()
+		if inside >= limit {
 			return nil, 0
 		}
 	}
 	if hint != nil {
-		if l = g.lanes.Load().openBusy(); l != nil {
+		l = g.lanes.Load().openBusy()
+		if l != nil {
 			hint.Store(l)
 			return l, inside + 1
 		}

@@ -74,7 +74,8 @@ func (c *model) judge(era int, outcome m.Outcome) {
 	case !neutral:
 		calls := c.count(func(k modelCall) bool { return k.era == era })
 		errors := c.count(func(k modelCall) bool { return k.era == era && k.outcome == m.Failure })
-		if c.streak++; outcome != m.Failure {
+		c.streak++
+		if outcome != m.Failure {
 			c.streak = 0
 		}
 		if (calls >= c.volume && 100*errors >= c.percent*calls) || (calls < c.volume && c.streak >= c.volume) {

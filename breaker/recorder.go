@@ -35,7 +35,8 @@ func (c *Command) record(a *attempt, fallbackOutcome metrics.Outcome) {
 			return
 		}
 		if fallbackOutcome == fallbackPending {
-			if a.fallbackLane, _ = c.fallbacks.tryLane(oneShortCircuit); a.fallbackLane != nil {
+			a.fallbackLane, _ = c.fallbacks.tryLane(oneShortCircuit)
+			if a.fallbackLane != nil {
 				return
 			}
 		}

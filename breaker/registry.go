@@ -112,9 +112,11 @@ func (r *Registry) declare(name string, options layer) *Command {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var c *Command
-	switch found, known := r.byName.Load(name); {
+	found, known := r.byName.Load(name)
+	switch {
 	case known:
-		if c = found.(*Command); c.declare(r, options) {
+		c = found.(*Command)
+		if c.declare(r, options) {
 			c.apply()
 		}
 	case r.hasRoom(name, len(r.commands)-r.overflows):

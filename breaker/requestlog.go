@@ -72,7 +72,8 @@ func RequestLog(ctx context.Context) string {
 
 	lines := make([]string, len(sums))
 	for i, sum := range sums {
-		if lines[i] = fmt.Sprintf("%s[%dms]", sum.logLine, sum.took.Milliseconds()); sum.calls > 1 {
+		lines[i] = fmt.Sprintf("%s[%dms]", sum.logLine, sum.took.Milliseconds())
+		if sum.calls > 1 {
 			lines[i] += fmt.Sprintf("x%d", sum.calls)
 		}
 	}
@@ -126,7 +127,8 @@ func (e *logEntry) copyFrom(run *logEntry, hit bool) {
 	}
 	e.scope.mu.Lock()
 	defer e.scope.mu.Unlock()
-	if e.events, e.took = run.events, run.took; hit {
+	e.events, e.took = run.events, run.took
+	if hit {
 		e.events, e.took = run.events|1<<metrics.CacheHit, 0
 	}
 }

@@ -46,7 +46,8 @@ func holdsResource[T any](result T) bool {
 	case reflect.Func: // such as an iterator
 		return !isZero(result)
 	case reflect.Interface:
-		if t = reflect.TypeOf(result); t == nil {
+		t = reflect.TypeOf(result)
+		if t == nil {
 			return false
 		}
 	default:
@@ -67,7 +68,8 @@ func typeHoldsResource(t reflect.Type, depth int) bool {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	switch kind := t.Kind(); {
+	kind := t.Kind()
+	switch {
 	case depth == 0:
 	case kind == reflect.Slice || kind == reflect.Array || kind == reflect.Map:
 		return typeHoldsResource(t.Elem(), depth-1)

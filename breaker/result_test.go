@@ -49,7 +49,8 @@ func (r *threeRows) Columns() []string { return []string{"id"} }
 func (r *threeRows) Close() error      { return nil }
 
 func (r *threeRows) Next(into []driver.Value) error {
-	if *r++; *r > 3 {
+	*r++
+	if *r > 3 {
 		return io.EOF
 	}
 	into[0] = int64(*r)

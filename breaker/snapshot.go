@@ -28,7 +28,8 @@ func (r *Registry) Snapshot() *metrics.Snapshot {
 	}
 	for _, p := range pools {
 		var s metrics.Series
-		if p.describe(&s, now); s.Totals.TasksStarted > 0 {
+		p.describe(&s, now)
+		if s.Totals.TasksStarted > 0 {
 			series = append(series, s)
 		}
 	}

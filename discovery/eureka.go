@@ -76,7 +76,8 @@ func newEureka(c *Config) (Provider, error) {
 		return Provider{}, err
 	}
 	for _, base := range r.bases {
-		if base.Path = strings.TrimSuffix(strings.TrimSuffix(base.Path, "/"), "/apps"); base.Path == "" {
+		base.Path = strings.TrimSuffix(strings.TrimSuffix(base.Path, "/"), "/apps")
+		if base.Path == "" {
 			base.Path = "/eureka"
 		}
 	}

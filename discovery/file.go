@@ -47,7 +47,8 @@ var (
 func (p *Placement) ParseList(text string) ([]Target, error) {
 	var groups []targetGroup
 	var err error
-	switch start := strings.TrimSpace(comment.ReplaceAllString(text, "")); {
+	start := strings.TrimSpace(comment.ReplaceAllString(text, ""))
+	switch {
 	case groupsJSON.MatchString(start) && json.Unmarshal([]byte(text), &groups) == nil && !hasEmptyGroup(groups):
 	case groupsJSON.MatchString(start) || groupsYAML.MatchString(start):
 		// JSON is YAML too, and this reader's errors give the line and name a misspelt key.
@@ -77,7 +78,8 @@ func (p *Placement) parseLines(text string) (targets []Target, err error) {
 			line = comment.ReplaceAllString(line, "")
 		}
 		// A spreadsheet leaves commas for its empty cells.
-		if line = strings.Trim(line, ", \t\u00a0"); line == "" {
+		line = strings.Trim(line, ", \t\u00a0")
+		if line == "" {
 			continue
 		}
 		var target Target

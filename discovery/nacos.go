@@ -49,8 +49,10 @@ func (n *nacos) instances(ctx context.Context, base *url.URL, service string) (f
 	var hosts []nacosHost
 	for range nacosAPIs {
 		// A token runs out after some hours, and this is how that shows.
-		if hosts, err = n.list(ctx, base, service); n.Login != nil && hasStatus(err, http.StatusUnauthorized, http.StatusForbidden) {
-			if err = n.logIn(ctx, base); err == nil {
+		hosts, err = n.list(ctx, base, service)
+		if n.Login != nil && hasStatus(err, http.StatusUnauthorized, http.StatusForbidden) {
+			err = n.logIn(ctx, base)
+			if err == nil {
 				hosts, err = n.list(ctx, base, service)
 			}
 		}

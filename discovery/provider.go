@@ -82,7 +82,8 @@ func New(c Config) (Provider, error) {
 		return Provider{}, errors.New("interval: must not be negative")
 	}
 	p, err := build(&c)
-	if err = cmp.Or(c.Validate(), err); err != nil {
+	err = cmp.Or(c.Validate(), err)
+	if err != nil {
 		return Provider{}, fmt.Errorf("%s: %w", c.Type, err)
 	}
 	return p, nil

@@ -47,7 +47,8 @@ func (r *registry) provider(fetch func(context.Context, *url.URL) ([]Target, err
 			if _, usable := errors.AsType[*SkippedError](err); err == nil || usable {
 				break
 			}
-			if r.healthy = (r.healthy + 1) % len(r.bases); ctx.Err() != nil {
+			r.healthy = (r.healthy + 1) % len(r.bases)
+			if ctx.Err() != nil {
 				break
 			}
 		}

@@ -102,13 +102,13 @@ func TestTLSAndLoginsAlongTheWholeChain(t *testing.T) {
 	stranger := clientWith(t, credentials.Auth{CAFile: certFile})
 	status, _ := get(t, stranger, base+"/healthz")
 	assert.Equal(t, http.StatusOK, status)
-	require.ErrorContains(t, stream.Push(testkit.NewSource(), base, stream.WithClient(stranger))(), "401")
-	assert.NoError(t, stream.Push(testkit.NewSource(), base, stream.WithClient(user))())
+	require.ErrorContains(t, stream.Push(testkit.NewService(), base, stream.WithClient(stranger))(), "401")
+	assert.NoError(t, stream.Push(testkit.NewService(), base, stream.WithClient(user))())
 }
 
 func TestForeignHostsAndOriginsAreRefused(t *testing.T) {
 	t.Parallel()
-	dashboard := start(t, "dashboard", "--public-url", "https://ops.test/fusebox/", serveStream(t, testkit.NewSource()))
+	dashboard := start(t, "dashboard", "--public-url", "https://ops.test/fusebox/", serveStream(t, testkit.NewService()))
 	for _, c := range []struct {
 		header, value string
 		status        int
@@ -144,7 +144,7 @@ func TestNothingMakesItFetchAnotherAddress(t *testing.T) {
 
 func TestLimitsOnClients(t *testing.T) {
 	t.Parallel()
-	dashboard := start(t, "dashboard", serveStream(t, testkit.NewSource()), "--config", testkit.File(t, "limits.yml", "limits: {clients: 1}"))
+	dashboard := start(t, "dashboard", serveStream(t, testkit.NewService()), "--config", testkit.File(t, "limits.yml", "limits: {clients: 1}"))
 	socket, _, err := websocket.DefaultDialer.Dial("ws://"+dashboard.Address+"/ws", nil)
 	require.NoError(t, err)
 	status, body := get(t, http.DefaultClient, dashboard.URL()+"/")

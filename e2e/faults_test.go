@@ -76,7 +76,7 @@ func TestViewerWhoStopsReadingIsDroppedAndDelaysNobody(t *testing.T) {
 	for i := range 300 {
 		large = append(large, testkit.Command(fmt.Sprintf("%01900d", i), ms, m.Counts{}))
 	}
-	service := serve(t, stream.Handler(testkit.NewSource(large...), stream.Interval(3*time.Second)))
+	service := serve(t, stream.Handler(testkit.NewService(large...), stream.Interval(3*time.Second)))
 	dashboard := start(t, "dashboard", service.URL, "--config", testkit.File(t, "limits.yml", "limits: {clients: 2}"))
 	dial := func() *websocket.Conn {
 		socket, _, err := websocket.DefaultDialer.Dial("ws://"+dashboard.Address+"/ws", nil)
@@ -132,7 +132,7 @@ func TestFullDiskLeavesTheLiveViewWorking(t *testing.T) {
 	var dashboard *launch.Server
 	testkit.Eventually(t, func(c *assert.CollectT) { // A parallel test's fork can hold the new script open for a moment.
 		var err error
-		dashboard, err = launch.Start(t.Context(), limited, launch.AnyPort, nil, "--data", t.TempDir(), serveStream(t, testkit.NewSource(series...)))
+		dashboard, err = launch.Start(t.Context(), limited, launch.AnyPort, nil, "--data", t.TempDir(), serveStream(t, testkit.NewService(series...)))
 		require.NoError(c, err)
 	})
 	testkit.Eventually(t, func(t *assert.CollectT) { assert.Contains(t, historyOf(t, dashboard).Problem, "file too large") })

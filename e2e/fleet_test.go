@@ -59,7 +59,7 @@ func newSharedFleet(t *testing.T, natsURL string) *sharedFleet {
 	mux := http.NewServeMux()
 	base := serve(t, mux).URL
 	for i := range fleetSize {
-		handler := stream.Handler(testkit.NewSource(
+		handler := stream.Handler(testkit.NewService(
 			testkit.Command("Get", time.Duration(i+1)*ms, m.Counts{m.Success: 1}), testkit.Command(fmt.Sprint("Own", i), ms, m.Counts{})))
 		connect := func(n int) {
 			f.mu.Lock()
@@ -218,7 +218,7 @@ func TestPushingIntoASecuredFleet(t *testing.T) {
 		large = append(large, testkit.Command(fmt.Sprint(i), ms, m.Counts{}))
 	}
 	stops := []func() error{
-		natspush.StartOn(testkit.NewSource(large...), conn, "east", stream.AsInstance("large")),
+		natspush.StartOn(testkit.NewService(large...), conn, "east", stream.AsInstance("large")),
 		stream.Push(source("Get", ms, m.Counts{m.Success: 100}), a.URL(), stream.AsInstance("over HTTP")),
 	}
 	// Under several names, some of its pushes reach the turbine that does not follow it.
@@ -241,7 +241,7 @@ func TestShortJobIsSeenByItsLastPush(t *testing.T) {
 	config := testkit.File(t, "turbine.yml", fmt.Sprintf("nats: {auth: {tokenFile: %q}}", testkit.File(t, "token", secret)))
 	turbine := start(t, "turbine", "--nats", url, "--config", config, serveStream(t, source("Get", ms, m.Counts{m.Success: 1})))
 	awaitCalls(t, turbine, "default", 1)
-	job := testkit.NewSource()
+	job := testkit.NewService()
 	stop := natspush.Start(job, strings.Replace(url, "//", "//"+secret+"@", 1))
 	job.Set(testkit.Command("Get", ms, m.Counts{m.Success: 10}))
 	require.NoError(t, stop())
@@ -265,7 +265,7 @@ func TestMemberAndPusherLeaveNoGoroutines(t *testing.T) {
 		ended <- shard.New(conn, natspush.DefaultFleet, fleet, stream.DefaultLimits(), slog.New(slog.DiscardHandler)).Run(ctx, nil)
 	}()
 
-	stopPushing := natspush.Start(testkit.NewSource(), broker.ClientURL())
+	stopPushing := natspush.Start(testkit.NewService(), broker.ClientURL())
 	testkit.Eventually(t, func(t *assert.CollectT) { assert.NotNil(t, fleet.Cluster("default")) })
 	require.NoError(t, stopPushing())
 	stop()

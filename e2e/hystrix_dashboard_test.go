@@ -40,8 +40,8 @@ func TestOldHystrixDashboardDrawsTrueFigures(t *testing.T) {
 	pool := m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}, Levels: m.Levels{Hosts: 1}, Counts: m.Counts{m.Executed: 300}}
 	pool.Settings.Include(setting.Window, 10000)
 	turbine := start(t, "turbine",
-		serveStream(t, testkit.NewSource(testkit.Command("Get", 10*ms, m.Counts{m.Success: 9900}), pool)),
-		serveStream(t, testkit.NewSource(testkit.Opened(testkit.Command("Get", time.Second, m.Counts{m.Failure: 100})), pool)))
+		serveStream(t, testkit.NewService(testkit.Command("Get", 10*ms, m.Counts{m.Success: 9900}), pool)),
+		serveStream(t, testkit.NewService(testkit.Opened(testkit.Command("Get", time.Second, m.Counts{m.Failure: 100})), pool)))
 	p := open(t, serveHystrixDashboard(t, turbine.URL()+"/turbine.stream"))
 
 	p.shows("#CIRCUIT_Get_0 .errorPercentage .value", "1.0")

@@ -37,7 +37,8 @@ func TestMain(m *testing.M) {
 }
 
 func buildAndRun(m *testing.M) (err error) {
-	if binFolder, err = os.MkdirTemp("", "fusebox-e2e"); err != nil {
+	binFolder, err = os.MkdirTemp("", "fusebox-e2e")
+	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(binFolder) }()
@@ -174,7 +175,8 @@ func runOther(t *testing.T, name string, args ...string) *exec.Cmd {
 	command.Stdout, command.Stderr = &log, &log
 	require.NoError(t, command.Start())
 	t.Cleanup(func() {
-		if _ = command.Wait(); t.Failed() {
+		_ = command.Wait()
+		if t.Failed() {
 			t.Logf("%s logged:\n%s", name, log.String())
 		}
 	})

@@ -23,8 +23,8 @@ import (
 
 const ms = time.Millisecond
 
-func source(name string, latency time.Duration, counts m.Counts) *testkit.Source {
-	return testkit.NewSource(testkit.Command(name, latency, counts))
+func source(name string, latency time.Duration, counts m.Counts) *testkit.Service {
+	return testkit.NewService(testkit.Command(name, latency, counts))
 }
 
 func TestCardShowsTheClustersTrueFigures(t *testing.T) {
@@ -89,7 +89,7 @@ func TestDrillDownFindsOneBadHostDirectlyAndThroughATurbine(t *testing.T) {
 	good, bad := testkit.Command("Get", 10*ms, m.Counts{m.Success: 100}), testkit.Command("Get", 90*ms, m.Counts{m.Success: 40, m.Failure: 60})
 	good.Settings.Include(setting.Timeout, 1000)
 	bad.Settings.Include(setting.Timeout, 100)
-	fleet, badHost := serveStream(t, testkit.NewSource(good)), serveStream(t, testkit.NewSource(bad))
+	fleet, badHost := serveStream(t, testkit.NewService(good)), serveStream(t, testkit.NewService(bad))
 	targets := []string{badHost, freeAddress()}
 	for i := range 30 {
 		targets = append(targets, fmt.Sprint(fleet, "/", i))
@@ -116,7 +116,7 @@ func TestDrillDownFindsOneBadHostDirectlyAndThroughATurbine(t *testing.T) {
 
 func TestSearchAndFiltersLiveInTheURLAndWorkByKeyboard(t *testing.T) {
 	t.Parallel()
-	service := testkit.NewSource(
+	service := testkit.NewService(
 		testkit.Command("GetUser", ms, m.Counts{m.Success: 1}), testkit.Command("GetOrder", ms, m.Counts{m.Success: 9}),
 		testkit.Opened(testkit.Command("PutUser", ms, m.Counts{m.ShortCircuited: 5})))
 	dashboard := start(t, "dashboard", serveStream(t, service))
@@ -150,7 +150,7 @@ func TestCardsFarDownArePaintedOnScrolling(t *testing.T) {
 	for i := range 130 {
 		series = append(series, testkit.Command(fmt.Sprint("Get", i), ms, m.Counts{}))
 	}
-	p := open(t, start(t, "dashboard", serveStream(t, testkit.NewSource(series...))).URL())
+	p := open(t, start(t, "dashboard", serveStream(t, testkit.NewService(series...))).URL())
 	p.says("#cards h2", "Get99")
 	testkit.Eventually(t, func(t *assert.CollectT) {
 		// Unlike textContent, innerText is empty for what the browser has skipped.
@@ -183,7 +183,7 @@ func TestNamesShowAsTypedAndLinkCorrectly(t *testing.T) {
 
 func TestNoScreenIsEmptyWithoutAReason(t *testing.T) {
 	t.Parallel()
-	idle := serveStream(t, testkit.NewSource())
+	idle := serveStream(t, testkit.NewService())
 	p := open(t, "about:blank")
 	for _, c := range []struct {
 		args                   []string
@@ -212,7 +212,7 @@ func TestEveryPagePassesAxeInLightAndDark(t *testing.T) {
 	reg := breaker.NewRegistry()
 	reg.Command("Get", breaker.ForceOpen(true))
 	failing := serveStream(t, source("Get", ms, m.Counts{m.Success: 9, m.Failure: 90}))
-	kinds := testkit.NewSource(m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}}, m.Series{Key: m.Key{Kind: m.Collapser, Name: "Batch"}})
+	kinds := testkit.NewService(m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}}, m.Series{Key: m.Key{Kind: m.Collapser, Name: "Batch"}})
 	dashboard := start(t, "dashboard", serveStream(t, reg), failing, serveStream(t, kinds), freeAddress())
 	p := open(t, "about:blank")
 	for query, ready := range map[string][2]string{

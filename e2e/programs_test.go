@@ -64,7 +64,7 @@ func TestMistakeGivesOneLineThatSaysWhatToChange(t *testing.T) {
 func TestSIGTERMEndsStreamsCleanly(t *testing.T) {
 	t.Parallel()
 	for _, name := range programs {
-		server := start(t, name, serveStream(t, testkit.NewSource()))
+		server := start(t, name, serveStream(t, testkit.NewService()))
 		response, err := http.Get(server.URL() + "/turbine.stream")
 		require.NoError(t, err)
 		require.NoError(t, server.Stop())

@@ -31,7 +31,8 @@ func submit(t *testing.T, client *http.Client, method, url, body string) {
 	testkit.Eventually(t, func(t *assert.CollectT) {
 		request, err := http.NewRequest(method, url, strings.NewReader(body))
 		require.NoError(t, err)
-		if request.Header.Set("Content-Type", "application/json"); method == http.MethodPatch {
+		request.Header.Set("Content-Type", "application/json")
+		if method == http.MethodPatch {
 			request.Header.Set("Content-Type", "application/merge-patch+json")
 		} else if strings.Contains(body, "apiVersion: ") {
 			request.Header.Set("Content-Type", "application/yaml")

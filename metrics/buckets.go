@@ -65,7 +65,8 @@ func (l bucketList) all(yield func(bucket int, number int64) bool) {
 		} else {
 			gap, zigzag, at = l.pairAt(at)
 		}
-		if bucket += int(gap); gap-1 >= numBuckets || bucket >= numBuckets {
+		bucket += int(gap)
+		if gap-1 >= numBuckets || bucket >= numBuckets {
 			bucket, at = numBuckets, len(l)
 		}
 		if !yield(bucket, unzigzag(zigzag)) {

@@ -60,7 +60,8 @@ func (m *Merger) AddInstance(instance string, s *Snapshot) {
 			sum = new(seriesSum)
 			m.sums[series.Key] = sum
 		}
-		if sum.parts++; sum.parts == 1 {
+		sum.parts++
+		if sum.parts == 1 {
 			sum.series = *series
 		} else {
 			sum.series.add(series)

@@ -36,7 +36,8 @@ func (p *Parts) Histogram() (Histogram, error) {
 	from := 0
 	for bucket, step := range h.steps.all {
 		weight += level * int64(bucket-from)
-		if from, level = bucket, level+step; bucket == numBuckets || level < 0 || level > MaxCount*sampleWeight {
+		from, level = bucket, level+step
+		if bucket == numBuckets || level < 0 || level > MaxCount*sampleWeight {
 			return Histogram{}, errBadParts
 		}
 	}

@@ -67,7 +67,8 @@ func (e *event) set(s slot, raw []byte) error {
 		word = raw[1 : len(raw)-1]
 		if bytes.IndexByte(word, '\\') >= 0 {
 			var err error
-			if word, err = jx.DecodeBytes(raw).StrAppend(nil); err != nil {
+			word, err = jx.DecodeBytes(raw).StrAppend(nil)
+			if err != nil {
 				return err
 			}
 		}

@@ -72,7 +72,8 @@ func (f *Feed) Release() {
 // Take reads one frame that was pushed. Like Read, it is for one goroutine at a time.
 func (f *Feed) Take(frame []byte) error {
 	data, err := nativeData(frame, f.limits)
-	if err = cmp.Or(err, f.pushes.add(frame, f.limits)); err == nil {
+	err = cmp.Or(err, f.pushes.add(frame, f.limits))
+	if err == nil {
 		err = f.take(true, data)
 	}
 	if err != nil {
@@ -205,7 +206,8 @@ func (f *Feed) takeHystrix(data []byte) (changed bool, err error) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if changed, err = f.pieces.take(e, f.instance, f.epoch, now); err != nil {
+	changed, err = f.pieces.take(e, f.instance, f.epoch, now)
+	if err != nil {
 		return false, err
 	}
 	f.heardAt, f.isNative = now, false

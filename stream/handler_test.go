@@ -27,14 +27,14 @@ const ms = time.Millisecond
 // service is a handler on an in-memory network.
 type service struct {
 	*testing.T
-	source  *testkit.Source
+	source  *testkit.Service
 	server  *http.Server
 	network testkit.Network
 }
 
 func withService(t *testing.T, test func(*service), options ...stream.Option) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &service{T: t, source: testkit.NewSource(testkit.Command("Get", 10*ms, m.Counts{m.Success: 5}))}
+		s := &service{T: t, source: testkit.NewService(testkit.Command("Get", 10*ms, m.Counts{m.Success: 5}))}
 		s.server = &http.Server{Handler: stream.Handler(s.source, options...), WriteTimeout: time.Second, ReadTimeout: time.Second}
 		s.network.Start(t, "service:80", s.server)
 		test(s)
@@ -155,7 +155,7 @@ func TestMountsInEcho(t *testing.T) {
 	var log testkit.Output
 	router := echo.New()
 	router.Logger.SetOutput(&log)
-	router.GET("/", echo.WrapHandler(stream.Handler(testkit.NewSource(testkit.Command("Get", ms, m.Counts{})), stream.Interval(10*ms))))
+	router.GET("/", echo.WrapHandler(stream.Handler(testkit.NewService(testkit.Command("Get", ms, m.Counts{})), stream.Interval(10*ms))))
 	for name, start := range map[string]func(*httptest.Server){"HTTP/1": (*httptest.Server).Start, "HTTP/2": (*httptest.Server).StartTLS} {
 		t.Run(name, func(t *testing.T) {
 			server := httptest.NewUnstartedServer(router)
@@ -175,7 +175,7 @@ func TestMountsInEcho(t *testing.T) {
 
 func TestMiddlewareThatHidesFlushIsNamed(t *testing.T) {
 	recorder := httptest.NewRecorder()
-	stream.Handler(testkit.NewSource()).ServeHTTP(struct{ http.ResponseWriter }{recorder}, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil))
+	stream.Handler(testkit.NewService()).ServeHTTP(struct{ http.ResponseWriter }{recorder}, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil))
 	assert.Equal(t, http.StatusInternalServerError, recorder.Code)
 	assert.True(t, strings.HasPrefix(recorder.Body.String(), "cannot stream: a middleware"))
 }

@@ -71,7 +71,8 @@ func expectEnd(d *jx.Decoder) error {
 func (p *parser) readObject(wrapped bool) error {
 	return p.json.ObjBytes(func(d *jx.Decoder, key []byte) error {
 		f, known := fieldsByKey[string(key)]
-		switch isObject := d.Next() == jx.Object; {
+		isObject := d.Next() == jx.Object
+		switch {
 		case f.form >= percentilesForm && isObject:
 			return p.readPercentiles(f.slot)
 		case f.form >= percentilesForm:

@@ -84,14 +84,16 @@ func (l *Limits) reserve(own *int, n int) error {
 func (l *Limits) checkNesting(json []byte) error {
 	depth, quoted := 0, false
 	for i := 0; i < len(json); i++ {
-		switch c := json[i]; {
+		c := json[i]
+		switch {
 		case c == '"':
 			quoted = !quoted
 		case c == '\\':
 			i++
 		case quoted:
 		case c == '{' || c == '[':
-			if depth++; depth > l.Nesting {
+			depth++
+			if depth > l.Nesting {
 				return &LimitError{"an event is nested too deeply", "nesting", l.Nesting}
 			}
 		case c == '}' || c == ']':
@@ -108,7 +110,8 @@ type pace struct {
 }
 
 func (p *pace) add(line []byte, l *Limits) error {
-	if p.events += 1 + len(line)>>11; p.events <= l.EventsPerSecond {
+	p.events += 1 + len(line)>>11
+	if p.events <= l.EventsPerSecond {
 		return nil
 	}
 	if time.Since(p.since) < time.Second {

@@ -68,7 +68,8 @@ func (r *nativeReader) read(data []byte, arrived time.Time, into *metrics.Snapsh
 	err := r.d.ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
 		switch string(key) {
 		case "version":
-			if version, err = d.Int64(); err == nil && version != nativeVersion {
+			version, err = d.Int64()
+			if err == nil && version != nativeVersion {
 				err = fmt.Errorf("native encoding version %d, and this release reads %d", version, nativeVersion)
 			}
 			return err
@@ -105,7 +106,8 @@ func (r *nativeReader) read(data []byte, arrived time.Time, into *metrics.Snapsh
 
 func sortSeries(series []metrics.Series) error {
 	for i := 1; i < len(series); i++ {
-		switch order := series[i-1].Compare(series[i].Key); {
+		order := series[i-1].Compare(series[i].Key)
+		switch {
 		case order == 0:
 			return fmt.Errorf("%s %q is listed twice", series[i].Kind, series[i].Name)
 		case order > 0:
@@ -173,7 +175,8 @@ func (r *nativeReader) readTransition(into *metrics.Snapshot) error {
 }
 
 func (r *nativeReader) readInt(into *int64, limit int64) (err error) {
-	if *into, err = r.d.Int64(); err == nil && (*into < 0 || *into > limit) {
+	*into, err = r.d.Int64()
+	if err == nil && (*into < 0 || *into > limit) {
 		return fmt.Errorf("%d is outside 0 to %d", *into, limit)
 	}
 	return err
@@ -188,7 +191,8 @@ func (r *nativeReader) readAge(into *time.Time) error {
 
 func (r *nativeReader) readText(into *string, likely string) error {
 	text, err := r.d.StrBytes()
-	if err = cmp.Or(err, r.limits.CheckName(text)); err == nil {
+	err = cmp.Or(err, r.limits.CheckName(text))
+	if err == nil {
 		*into = likely
 		keepText(into, text)
 	}

@@ -12,7 +12,8 @@ import (
 
 func (r *nativeReader) readSeries(into *metrics.Snapshot) error {
 	held, eventLimit := len(into.Series)+1, int64(maxEventCount)
-	if r.outOfRange = nil; r.isRollup {
+	r.outOfRange = nil
+	if r.isRollup {
 		held, eventLimit = (held+rollupRoom-1)/rollupRoom, metrics.MaxCount
 	}
 	if err := r.limits.checkSeries(held); err != nil {

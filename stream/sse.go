@@ -39,7 +39,8 @@ func readEvents(r io.Reader, sink eventSink, limits *Limits) error {
 			line = bytes.TrimPrefix(line, []byte("\uFEFF"))
 		}
 		name, value, hasColon := bytes.Cut(line, []byte(":"))
-		switch value = bytes.TrimSpace(value); {
+		value = bytes.TrimSpace(value)
+		switch {
 		case len(line) == 0:
 			failed.retry(native, sink)
 			native = false
@@ -83,7 +84,8 @@ type failedLines struct {
 }
 
 func (f *failedLines) add(line []byte, err error) {
-	if f.count++; f.count == 1 {
+	f.count++
+	if f.count == 1 {
 		f.first = err
 	}
 	f.data = append(append(f.data, line[:min(len(line), maxJoined)]...), '\n')
@@ -127,7 +129,8 @@ func (l *lineReader) readLong(piece []byte) ([]byte, error) {
 	l.long = l.long[:0]
 	pieces, size := [][]byte{nil}, 0
 	for err := bufio.ErrBufferFull; ; piece, err = l.in.ReadSlice('\n') {
-		if size += len(piece); size > l.limits.EventBytes {
+		size += len(piece)
+		if size > l.limits.EventBytes {
 			return nil, l.limits.eventTooLarge()
 		} else if size <= cap(l.long) {
 			l.long = append(l.long, piece...)
@@ -135,7 +138,8 @@ func (l *lineReader) readLong(piece []byte) ([]byte, error) {
 			pieces = append(pieces, bytes.Clone(piece))
 		}
 		if !errors.Is(err, bufio.ErrBufferFull) {
-			if pieces[0] = l.long; len(pieces) > 1 {
+			pieces[0] = l.long
+			if len(pieces) > 1 {
 				// The next line is likely to be a little longer or shorter.
 				l.long = slices.Concat(append(pieces, make([]byte, size/8))...)[:size]
 			}

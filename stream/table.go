@@ -86,7 +86,8 @@ func (t *seriesTable) place(kind metrics.Kind, name []byte) (place int, isNew bo
 	}
 	if place >= len(all) || all[place].Kind != kind || all[place].Name != string(name) {
 		var found bool
-		if place, found = t.places[metrics.Key{Kind: kind, Name: string(name)}]; !found {
+		place, found = t.places[metrics.Key{Kind: kind, Name: string(name)}]
+		if !found {
 			place, isNew = len(all), true
 			t.add(metrics.Key{Kind: kind, Name: string(name)})
 		}

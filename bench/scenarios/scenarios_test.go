@@ -94,7 +94,8 @@ var outages = []scenario{
 			return err
 		}
 		asked := w.load(25*second, 20, patient, busy)
-		if w.inFlight.Wait(); asked.reached > 0 {
+		w.inFlight.Wait()
+		if asked.reached > 0 {
 			return errors.New("probes too soon")
 		}
 		return nil

@@ -62,7 +62,8 @@ func (c *commands) of(method string) *breaker.Command {
 // end counts a call by its status, and returns the error for its caller.
 func end(caller context.Context, permit *breaker.Permit, err error) error {
 	outcome := err
-	switch code := status.Code(err); {
+	code := status.Code(err)
+	switch {
 	case err == nil:
 	case code == codes.DeadlineExceeded && isAboutToLeave(caller):
 		permit.Abandon(context.DeadlineExceeded)

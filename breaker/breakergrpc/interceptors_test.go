@@ -97,7 +97,8 @@ func TestStatusCodesAreSorted(t *testing.T) {
 		withClient(t, func(t *testing.T, reg *breaker.Registry, client health.HealthClient) {
 			_, err := client.Check(t.Context(), endWith(code))
 			assert.Equal(t, code, status.Code(err))
-			if err = drain(t, client, endWith(code)); code != codes.OK {
+			err = drain(t, client, endWith(code))
+			if code != codes.OK {
 				assert.Equal(t, code, status.Code(err))
 			}
 			for _, name := range []string{check, watch} {

@@ -31,10 +31,12 @@ func (s *retrying) RecvMsg(message any) error {
 	if status.Code(err) != codes.Unavailable {
 		return err
 	}
-	if s.ClientStream, err = s.again(); err != nil {
+	s.ClientStream, err = s.again()
+	if err != nil {
 		return err
 	}
-	if err = s.SendMsg(endWith(codes.OK)); err != nil {
+	err = s.SendMsg(endWith(codes.OK))
+	if err != nil {
 		return err
 	}
 	return s.ClientStream.RecvMsg(message)

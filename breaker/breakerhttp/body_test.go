@@ -175,7 +175,8 @@ type slowReader struct {
 }
 
 func (r *slowReader) Read(p []byte) (int, error) {
-	if r.pieces--; r.pieces < 0 {
+	r.pieces--
+	if r.pieces < 0 {
 		return 0, io.EOF
 	}
 	time.Sleep(r.gap)

@@ -118,7 +118,8 @@ func (x *exchange) fallBack(_ context.Context, cause error) (*http.Response, err
 	again.Body = failingBody{ErrBodySent}
 	if again.GetBody != nil {
 		var err error
-		if again.Body, err = again.GetBody(); err != nil {
+		again.Body, err = again.GetBody()
+		if err != nil {
 			again.Body = failingBody{err}
 		}
 	}

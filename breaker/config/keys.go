@@ -84,7 +84,8 @@ func nearestKey(rest string) string {
 	segments := strings.Split(rest[max(0, len(rest)-longestWorthComparing):], ".")
 	for i, segment := range segments {
 		word := propfile.Relax(segment)
-		switch nearestKind, distance := nearest(word, command, pool, collapser); {
+		nearestKind, distance := nearest(word, command, pool, collapser)
+		switch {
 		case distance <= 2 && (i == 0 || distance == 0):
 			kind = nearestKind
 		case len(suffix) > 0 || i == len(segments)-1 || isNearAWord(word):

@@ -32,7 +32,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	return program.Serve(ctx, about, &flags.Flags, stderr, func(r *program.Running) (_ http.Handler, err error) {
 		config := r.Settings.History
 		config.Dir = cmp.Or(flags.Data, config.Dir, "fusebox-data")
-		if r.Server.History, err = history.Open(config, r.Log); err != nil {
+		r.Server.History, err = history.Open(config, r.Log)
+		if err != nil {
 			return nil, err
 		}
 		r.Go(func(ctx context.Context) { r.Server.History.Run(ctx, r.Server.Aggregator.Rollups) })

@@ -20,7 +20,7 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 
 // With TestMain's check, this shows that nothing the program starts outlives run.
 func TestRunEndsItsViewersProvidersAndHistory(t *testing.T) {
-	service := httptest.NewServer(stream.Handler(testkit.NewSource(testkit.Command("Get", time.Millisecond, metrics.Counts{}))))
+	service := httptest.NewServer(stream.Handler(testkit.NewService(testkit.Command("Get", time.Millisecond, metrics.Counts{}))))
 	defer service.Close()
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()

@@ -77,7 +77,8 @@ func run(ctx context.Context, listen string, cluster bool) error {
 
 	for cluster && running.Err == nil && wait.For(ctx, 20*time.Second) {
 		fmt.Print("\n  Killing one turbine. The page says that it is partial until the other two take over.\n\n")
-		if _ = turbine.Process.Kill(); wait.For(ctx, 20*time.Second) {
+		_ = turbine.Process.Kill()
+		if wait.For(ctx, 20*time.Second) {
 			fmt.Print("\n  Starting it again. It takes back a third of the shops.\n\n")
 			turbine = running.StartAt(ctx, "turbine", turbine.Address, turbineArgs...)
 		}

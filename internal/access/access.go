@@ -46,7 +46,8 @@ func New(c Config, listen string) (*Guard, error) {
 	}
 	machine, _ := os.Hostname()
 	g := &Guard{hosts: []string{"localhost", strings.ToLower(host), strings.ToLower(machine)}}
-	if g.logins, err = readLogins(c.UsersFile, c.TokenFile); err != nil {
+	g.logins, err = readLogins(c.UsersFile, c.TokenFile)
+	if err != nil {
 		return nil, err
 	}
 	address, _ := netip.ParseAddr(host)

@@ -52,10 +52,12 @@ func eachLine(path, expected string, take func(line string) bool) error {
 	text, err := textfile.Read(path, textfile.DefaultLimit)
 	taken := 0
 	for i, line := range strings.Split(text, "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
-		if taken++; !take(line) {
+		taken++
+		if !take(line) {
 			return fmt.Errorf("%s: line %d: expected %s", path, i+1, expected)
 		}
 	}

@@ -40,11 +40,11 @@ type turbine struct {
 func withTurbine(t *testing.T, targets []string, test func(*turbine)) {
 	synctest.Test(t, func(t *testing.T) {
 		tb := &turbine{T: t}
-		tb.network.Serve(t, "a:1", stream.Handler(testkit.NewSource(
+		tb.network.Serve(t, "a:1", stream.Handler(testkit.NewService(
 			testkit.Command("Get", 10*time.Millisecond, m.Counts{m.Success: 9900}), testkit.Command("=Idle", 0, m.Counts{}),
 			m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}, Levels: m.Levels{Hosts: 1, Active: 2, MaxWorkers: 10}, Counts: m.Counts{m.Executed: 50}},
 			m.Series{Key: m.Key{Kind: m.Collapser, Name: "Ratings"}, Levels: m.Levels{Hosts: 1}, Counts: m.Counts{m.Batched: 30, m.Batches: 4}})))
-		tb.network.Serve(t, "b:1", stream.Handler(testkit.NewSource(
+		tb.network.Serve(t, "b:1", stream.Handler(testkit.NewService(
 			testkit.Opened(testkit.Command("Get", time.Second, m.Counts{m.Failure: 100})))))
 		tb.fleet = aggregate.New(aggregate.Options{Client: tb.network.Client()})
 		defer tb.fleet.Close()
@@ -165,7 +165,7 @@ func TestPushIsOffUntilEnabledAndThenLimited(t *testing.T) {
 	withTurbine(t, nil, func(tb *turbine) {
 		tb.network.Serve(tb, "turbine:80", tb.routes)
 		push := func(name string) error {
-			source := testkit.NewSource(testkit.Command(name, 0, m.Counts{m.Success: 3}))
+			source := testkit.NewService(testkit.Command(name, 0, m.Counts{m.Success: 3}))
 			return stream.Push(source, "http://turbine", stream.WithClient(tb.network.Client()), stream.InCluster("jobs"), stream.AsInstance("job-1"))()
 		}
 		require.ErrorContains(tb, push("Get"), "--accept-push")

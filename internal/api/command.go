@@ -49,7 +49,8 @@ func (s *Server) instances(c echo.Context, cluster *aggregate.Cluster) error {
 
 func (s *Server) command(c echo.Context, cluster *aggregate.Cluster) error {
 	q, err := newQuestion(c, cluster)
-	if q.Command = c.QueryParam("name"); err != nil {
+	q.Command = c.QueryParam("name")
+	if err != nil {
 		return err
 	} else if q.Command == "" {
 		return refuse(http.StatusBadRequest, "name the command, as in ?name=GetUser")

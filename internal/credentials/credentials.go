@@ -39,7 +39,8 @@ func Secret(value, file string) (string, error) {
 		return value, nil
 	}
 	text, err := textfile.Read(file, 1<<20)
-	if text = strings.TrimSpace(text); err == nil && (text == "" || strings.Contains(text, "\n")) {
+	text = strings.TrimSpace(text)
+	if err == nil && (text == "" || strings.Contains(text, "\n")) {
 		err = fmt.Errorf("%s: expected one line, with the secret", file)
 	}
 	return text, err
@@ -67,7 +68,8 @@ func (a *Auth) TLS() (*tls.Config, error) {
 	}
 	config := &tls.Config{ServerName: a.ServerName}
 	if a.CAFile != "" {
-		if config.RootCAs, err = Authorities(a.CAFile); err != nil {
+		config.RootCAs, err = Authorities(a.CAFile)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -78,7 +78,8 @@ func (h *Hub[T]) join() (*frame[T], time.Time) {
 	now := time.Now()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.listeners++; h.listeners == 1 {
+	h.listeners++
+	if h.listeners == 1 {
 		h.epoch = now
 	}
 	if h.latest == nil || now.Sub(h.latest.builtAt) > h.latest.gap {
@@ -90,7 +91,8 @@ func (h *Hub[T]) join() (*frame[T], time.Time) {
 func (h *Hub[T]) leave() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.listeners--; h.listeners == 0 {
+	h.listeners--
+	if h.listeners == 0 {
 		h.latest = nil
 	}
 }

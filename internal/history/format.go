@@ -92,7 +92,8 @@ func (c *codec) flags(fields ...*bool) {
 func (c *codec) texts(fields ...*string) {
 	for _, field := range fields {
 		length := int64(len(*field))
-		if c.numbers(&length); !c.reading {
+		c.numbers(&length)
+		if !c.reading {
 			c.bytes = append(c.bytes, *field...)
 			continue
 		}

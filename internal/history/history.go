@@ -77,7 +77,8 @@ type History struct {
 func Open(config Config, log *slog.Logger) (*History, error) {
 	h := &History{config: config, log: log, growing: map[id]*[len(tiers)]sum{}, seen: map[id]time.Time{}}
 	var err error
-	if h.store, err = openStore(config.Dir, config.MaxBytes); errors.Is(err, ErrInUse) {
+	h.store, err = openStore(config.Dir, config.MaxBytes)
+	if errors.Is(err, ErrInUse) {
 		return nil, err
 	}
 	h.noteFailure(err)
@@ -211,7 +212,8 @@ func growingRecords(command id, sums *[len(tiers)]sum) (records []record) {
 		if finer.Seconds > 0 {
 			whole.add(&finer)
 		}
-		if finer = whole; whole.Seconds > 0 {
+		finer = whole
+		if whole.Seconds > 0 {
 			records = append(records, pointRecord(i, command, &whole))
 		}
 	}
@@ -239,7 +241,8 @@ func (h *History) Write(now time.Time) {
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.noteFailure(err); err != nil {
+	h.noteFailure(err)
+	if err != nil {
 		h.unwritten = append(finished, h.unwritten...)
 	}
 	if _, damaged := errors.AsType[damagedError](err); damaged {

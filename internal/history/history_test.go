@@ -124,7 +124,8 @@ func TestCoarsePointNamesAHostOnlyIfItStoodOutForAWhile(t *testing.T) {
 			h := open(t, t.TempDir())
 			for second := range 100 {
 				series := testkit.Command("Get", ms, m.Counts{m.Success: 900, m.Failure: 100})
-				if series.Levels.Hosts = 10; second >= 35 && second < 35+seconds {
+				series.Levels.Hosts = 10
+				if second >= 35 && second < 35+seconds {
 					series.Worst = m.Outlier{Instance: "bad", Calls: 100, Errors: 100}
 				}
 				h.Record(time.Now(), shop(series))
@@ -143,7 +144,8 @@ func TestRestartLosesOnlyWhatWasNotWritten(t *testing.T) {
 		for range 2 {
 			h := open(t, dir)
 			for second := range 24 {
-				if h.Record(time.Now(), rollups); second == 19 {
+				h.Record(time.Now(), rollups)
+				if second == 19 {
 					h.Write(time.Now())
 				}
 				time.Sleep(time.Second)

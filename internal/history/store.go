@@ -51,7 +51,8 @@ func openStore(folder string, maxBytes int64) (s *store, err error) {
 const lockWait = 500 * time.Millisecond
 
 func (s *store) open(path string) (err error) {
-	if s.db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, FreelistType: bolt.FreelistMapType}); err != nil {
+	s.db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, FreelistType: bolt.FreelistMapType})
+	if err != nil {
 		return err
 	}
 	s.db.AllocSize = int(min(16<<20, s.maxBytes/32))

@@ -26,11 +26,13 @@ func (g *Group) Start(ctx context.Context, name string, args ...string) *Server 
 // StartAt is [Group.Start] on a given address.
 func (g *Group) StartAt(ctx context.Context, name, address string, args ...string) *Server {
 	self, err := os.Executable()
-	if g.Err = cmp.Or(g.Err, err); g.Err != nil {
+	g.Err = cmp.Or(g.Err, err)
+	if g.Err != nil {
 		return new(Server)
 	}
 	server, err := Start(ctx, filepath.Join(filepath.Dir(self), name), address, g.Output, args...)
-	if g.Err = err; err != nil {
+	g.Err = err
+	if err != nil {
 		return new(Server)
 	}
 	g.servers = append(g.servers, server)

@@ -35,7 +35,8 @@ type Server struct {
 func Start(ctx context.Context, path, address string, output io.Writer, args ...string) (s *Server, err error) {
 	// Some other connection may take a free port before the program does.
 	for range 3 {
-		if s, err = startOnce(ctx, path, address, output, args); err == nil || address != AnyPort {
+		s, err = startOnce(ctx, path, address, output, args)
+		if err == nil || address != AnyPort {
 			break
 		}
 	}

@@ -116,7 +116,8 @@ func (a *Assembler) Add(part *nats.Msg) (m Message, complete bool, err error) {
 		return m, false, nil
 	}
 	u.body, a.held = append(u.body, part.Data...), a.held+len(part.Data)
-	if m.Body = u.body; len(u.body) < size {
+	m.Body = u.body
+	if len(u.body) < size {
 		return m, false, nil
 	}
 	a.drop(id)

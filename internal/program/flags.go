@@ -27,8 +27,10 @@ type Flags struct {
 
 // load returns the settings, with the flags laid over the file, and the providers that they come to.
 func (f *Flags) load(defaultListen string) (s *settings.Settings, providers []discovery.Provider, err error) {
-	if s = settings.Default(); f.Settings != "" {
-		if s, err = settings.Load(f.Settings, f.ConfigBytes); err != nil {
+	s = settings.Default()
+	if f.Settings != "" {
+		s, err = settings.Load(f.Settings, f.ConfigBytes)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -44,11 +46,13 @@ func (f *Flags) load(defaultListen string) (s *settings.Settings, providers []di
 	}
 	targets := make([]discovery.Target, len(f.Targets))
 	for i, text := range f.Targets {
-		if targets[i], err = discovery.ParseTarget(text); err != nil {
+		targets[i], err = discovery.ParseTarget(text)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
-	if providers, err = s.BuildProviders(); len(targets) > 0 {
+	providers, err = s.BuildProviders()
+	if len(targets) > 0 {
 		providers = append(providers, discovery.Static("command line", targets))
 	}
 	return s, providers, err

@@ -47,7 +47,8 @@ func Parse(about About, flags any, args []string, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if _, err = parser.Parse(args); answered {
+	_, err = parser.Parse(args)
+	if answered {
 		return ErrAnswered
 	} else if err != nil {
 		return fmt.Errorf("%w (see %s --help)", err, about.Name)

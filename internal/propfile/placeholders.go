@@ -24,10 +24,12 @@ func (f *File) expand(value string, left *int) (string, error) {
 	var out strings.Builder
 	for {
 		before, rest, found := strings.Cut(value, "${")
-		if out.WriteString(before); !found {
+		out.WriteString(before)
+		if !found {
 			return out.String(), nil
 		}
-		if *left--; *left < 0 || out.Len() > maxExpanded {
+		*left--
+		if *left < 0 || out.Len() > maxExpanded {
 			return "", fmt.Errorf("its placeholders refer to themselves, or come to more than %d or to more than 1 MB", maxPlaceholders)
 		}
 		end := closingBrace(rest)
@@ -57,7 +59,8 @@ func closingBrace(text string) int {
 		case '{':
 			depth++
 		case '}':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return i
 			}
 		}

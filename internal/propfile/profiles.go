@@ -12,7 +12,8 @@ import (
 func activeDocuments(documents [][]Entry, profiles []string) (active [][]Entry, err error) {
 	conditions := make([]string, len(documents))
 	for i, document := range documents {
-		if conditions[i], err = newFile(document).first("spring.config.activate.on-profile", "spring.profiles"); err != nil {
+		conditions[i], err = newFile(document).first("spring.config.activate.on-profile", "spring.profiles")
+		if err != nil {
 			return nil, err
 		}
 		if conditions[i] == "" {
@@ -22,7 +23,8 @@ func activeDocuments(documents [][]Entry, profiles []string) (active [][]Entry, 
 	if len(active) == len(documents) {
 		return active, nil
 	}
-	if profiles, err = newFile(active...).activeProfiles(profiles); err != nil {
+	profiles, err = newFile(active...).activeProfiles(profiles)
+	if err != nil {
 		return nil, err
 	}
 	active = nil
@@ -50,7 +52,8 @@ func (f *File) activeProfiles(given []string) ([]string, error) {
 	chosen := cmp.Or(strings.Join(given, ","), os.Getenv("SPRING_PROFILES_ACTIVE"))
 	if chosen == "" {
 		var err error
-		if chosen, err = f.first("spring.profiles.active", "spring.profiles.default"); err != nil {
+		chosen, err = f.first("spring.profiles.active", "spring.profiles.default")
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -90,8 +90,10 @@ func Relax(key string) string { return separators.Replace(strings.ToLower(key)) 
 
 // Get returns a key's value with its placeholders filled in, and whether the file has the key.
 func (f *File) Get(key string) (value string, found bool, err error) {
-	if value, found = f.byKey[Relax(key)]; found {
-		if value, err = f.Expand(value); err != nil {
+	value, found = f.byKey[Relax(key)]
+	if found {
+		value, err = f.Expand(value)
+		if err != nil {
 			err = fmt.Errorf("%s: %w", key, err)
 		}
 	}
@@ -101,7 +103,8 @@ func (f *File) Get(key string) (value string, found bool, err error) {
 // SplitList returns the items of a value with commas.
 func SplitList(value string) (items []string) {
 	for item := range strings.SplitSeq(value, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

@@ -82,7 +82,8 @@ var (
 )
 
 func (f *flattener) walk(key string, node *yaml.Node, depth int) error {
-	if f.room -= 1 + len(key) + len(node.Value); f.room < 0 {
+	f.room -= 1 + len(key) + len(node.Value)
+	if f.room < 0 {
 		return fmt.Errorf("line %d: aliases or nesting make the file over %d times its size", node.Line, maxGrowth)
 	}
 	if depth > maxDepth {

@@ -71,7 +71,8 @@ func OfName(id ID, name string) Value { return Value{id: id, text: ValidName(nam
 func OfList(id ID, items ...string) Value {
 	var list []string
 	for item := range strings.FieldsFuncSeq(strings.Join(items, ","), func(r rune) bool { return r == ',' || r == '\n' }) {
-		if item = strings.Join(strings.Fields(item), " "); item != "" {
+		item = strings.Join(strings.Fields(item), " ")
+		if item != "" {
 			list = append(list, item)
 		}
 	}

@@ -68,7 +68,8 @@ func (s *Settings) translate(file *propfile.File) error {
 	class = class[strings.LastIndex(class, ".")+1:]
 	uses := func(kind string) bool { return class == "" || strings.HasPrefix(class, kind) }
 	var err error
-	if s.Placement, err = f.placement(); err != nil {
+	s.Placement, err = f.placement()
+	if err != nil {
 		return err
 	}
 	if uses("ConfigPropertyBased") {
@@ -83,7 +84,8 @@ func (s *Settings) translate(file *propfile.File) error {
 	if !uses("ConfigPropertyBased") && !uses("FileBased") && !uses("Eureka") {
 		return fmt.Errorf("InstanceDiscovery.impl: %s is not supported; list the instances with --targets, or use a provider", class)
 	}
-	if err = cmp.Or(f.err, err); err == nil {
+	err = cmp.Or(f.err, err)
+	if err == nil {
 		s.warnOfTheRest(f)
 	}
 	return err
@@ -219,7 +221,8 @@ func (s *Settings) warnOfTheRest(f *oldFile) {
 		case strings.HasPrefix(key, "turbine."):
 			reason = "there is no such setting here"
 		}
-		if f.used[key] = true; reason != "" {
+		f.used[key] = true
+		if reason != "" {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("%s has no effect: %s", e.Key, reason))
 		}
 	}

@@ -45,7 +45,8 @@ func (s *Settings) BuildProviders() (providers []discovery.Provider, err error) 
 			return nil, err
 		}
 		// Two may ask one registry the same thing, for different clusters or ports.
-		if taken[provider.Name]++; taken[provider.Name] > 1 {
+		taken[provider.Name]++
+		if taken[provider.Name] > 1 {
 			provider.Name += fmt.Sprintf(" (%d)", taken[provider.Name])
 		}
 		providers = append(providers, provider)
@@ -67,7 +68,8 @@ func clientFor(auth *credentials.Auth) (*http.Client, error) {
 
 func (c *Cluster) targets(name string) (targets []discovery.Target, err error) {
 	placement := discovery.Placement{Cluster: name, Address: c.Address}
-	if placement.TargetClient, err = clientFor(c.Auth); err != nil {
+	placement.TargetClient, err = clientFor(c.Auth)
+	if err != nil {
 		return nil, err
 	}
 	for _, written := range c.Targets {

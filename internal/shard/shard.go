@@ -145,7 +145,8 @@ func (m *Member) followRoster(ctx context.Context, r *roster) {
 				if m.outage == nil {
 					m.log.Warn("cannot reach the fleet on NATS, which needs JetStream", "reason", err)
 				}
-				if m.outage, failedAt = err, time.Now(); m.members == nil && time.Since(started) > aloneAfter {
+				m.outage, failedAt = err, time.Now()
+				if m.members == nil && time.Since(started) > aloneAfter {
 					m.assigned = slots.All
 				}
 			case time.Since(failedAt) > settleTime || len(members) >= max(2, len(m.members)):

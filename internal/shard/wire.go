@@ -40,11 +40,13 @@ func decodeShare(body []byte, limits *stream.Limits) (*aggregate.Share, error) {
 	share := &aggregate.Share{Slots: heading.Slots, Clusters: map[string]*metrics.Snapshot{}, Pulled: heading.Pulled, Listing: heading.Listing}
 	for _, name := range heading.Clusters {
 		event, rest, found := bytes.Cut(events, eventEnd)
-		if events = rest; !found {
+		events = rest
+		if !found {
 			return nil, errors.New("a share lacks one of its clusters")
 		}
 		var err error
-		if share.Clusters[name], err = stream.Decode(event, limits); err != nil {
+		share.Clusters[name], err = stream.Decode(event, limits)
+		if err != nil {
 			return nil, err
 		}
 	}

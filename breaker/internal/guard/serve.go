@@ -56,7 +56,8 @@ func Serve(command *breaker.Command, w http.ResponseWriter, r *http.Request, han
 	if outcome == nil {
 		outcome = r.Context().Err()
 	}
-	if err = permit.End(outcome); errors.Is(err, breaker.ErrTimeout) {
+	err = permit.End(outcome)
+	if errors.Is(err, breaker.ErrTimeout) {
 		return http.StatusGatewayTimeout, err
 	}
 	return 0, nil

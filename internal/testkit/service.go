@@ -11,8 +11,8 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// Source is a stream.Source of one instance, whose figures a test sets.
-type Source struct {
+// Service stands in for the registry of one instance. A test sets its figures.
+type Service struct {
 	// Snapshots counts how many have been asked for.
 	Snapshots atomic.Int64
 	changed   notify.Signal
@@ -21,15 +21,15 @@ type Source struct {
 	series []metrics.Series
 }
 
-// NewSource returns a source with some series.
-func NewSource(series ...metrics.Series) *Source {
-	s := new(Source)
+// NewService returns a service with some series.
+func NewService(series ...metrics.Series) *Service {
+	s := new(Service)
 	s.Set(series...)
 	return s
 }
 
 // Set replaces the series, and signals that as a change of state.
-func (s *Source) Set(series ...metrics.Series) {
+func (s *Service) Set(series ...metrics.Series) {
 	s.mu.Lock()
 	s.series = slices.SortedFunc(slices.Values(series), func(a, b metrics.Series) int { return a.Compare(b.Key) })
 	s.mu.Unlock()
@@ -37,7 +37,7 @@ func (s *Source) Set(series ...metrics.Series) {
 }
 
 // Snapshot returns what was set last.
-func (s *Source) Snapshot() *metrics.Snapshot {
+func (s *Service) Snapshot() *metrics.Snapshot {
 	s.Snapshots.Add(1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -45,7 +45,7 @@ func (s *Source) Snapshot() *metrics.Snapshot {
 }
 
 // Changed returns a channel that the next Set closes.
-func (s *Source) Changed() <-chan struct{} { return s.changed.Next() }
+func (s *Service) Changed() <-chan struct{} { return s.changed.Next() }
 
 // Command returns a command of one host over the default window, all of whose calls that ran took one time.
 func Command(name string, latency time.Duration, counts metrics.Counts) metrics.Series {
