@@ -1,247 +1,158 @@
 package aggregate_test
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"io"
-	"math"
-	"math/rand/v2"
-	"net/http"
-	"slices"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/fusebox/fusebox/aggregate"
-	"github.com/fusebox/fusebox/breaker"
-	"github.com/fusebox/fusebox/discovery"
 	"github.com/fusebox/fusebox/internal/testkit"
 	m "github.com/fusebox/fusebox/metrics"
-	"github.com/fusebox/fusebox/stream"
 )
 
 func TestMain(main *testing.M) { testkit.Main(main) }
 
 const ms = time.Millisecond
 
-// world is services and aggregators on an in-memory network, in a synctest bubble.
-type world struct {
-	*testing.T
-	network testkit.Network
-	log     testkit.Output
-	limits  *stream.Limits
+// fake is a source whose status a test sets. It is its own figures.
+type fake struct {
+	status   aggregate.Status
+	snapshot m.Snapshot
+	asked    int
 }
 
-func inWorld(t *testing.T, test func(*world)) {
-	synctest.Test(t, func(t *testing.T) { test(&world{T: t}) })
+func (f *fake) Status() aggregate.Status {
+	f.asked++
+	return f.status
 }
 
-func (w *world) serve(address string, source stream.Source) *http.Server {
-	return w.network.Serve(w, address, stream.Handler(source))
+func (f *fake) AddTo(merger *m.Merger)      { merger.Add(&f.snapshot) }
+func (*fake) Series(m.Key) (m.Series, bool) { return m.Series{}, false }
+
+func figures(hosts, calls int64) *m.Snapshot {
+	return &m.Snapshot{Hosts: hosts, Series: []m.Series{testkit.Command("Get", ms, m.Counts{m.Success: calls})}}
 }
 
-// serveText sends some text and then keeps the connection open.
-func (w *world) serveText(address, text string) {
-	w.network.Serve(w, address, http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
-		out.Header().Set("Content-Type", "text/event-stream")
-		_, _ = io.WriteString(out, text)
-		_ = http.NewResponseController(out).Flush()
-		<-r.Context().Done()
-	}))
+func service(origin string, calls int64) *fake {
+	f := &fake{snapshot: *figures(1, calls)}
+	f.status = aggregate.Status{State: aggregate.Up, Figures: f, Since: time.Now(), LastHeard: time.Now(), Origin: origin, Hosts: 1, ExpectedHosts: 1}
+	return f
 }
 
-func (w *world) targets(texts ...string) (targets []discovery.Target) {
-	for _, text := range texts {
-		target, err := discovery.ParseTarget(text)
-		require.NoError(w, err)
-		targets = append(targets, target)
+func pusher(origin string, calls int64) *fake {
+	f := service(origin, calls)
+	f.status.Secondary = true
+	return f
+}
+
+func turbine(origin string, hosts, calls int64) *fake {
+	f := service(origin, calls)
+	f.snapshot.Hosts, f.status.Hosts, f.status.ExpectedHosts = hosts, hosts, hosts
+	f.status.IsRollup, f.status.Via = true, map[string]int64{origin: 0}
+	return f
+}
+
+func with(f *fake, change func(*aggregate.Status)) *fake {
+	change(&f.status)
+	return f
+}
+
+func down(s *aggregate.Status) { s.State = aggregate.Down }
+
+type sources = map[string]aggregate.Source
+
+type totals struct {
+	calls, hosts, missing int64
+	partial               bool
+}
+
+func totalsOf(rollup *m.Snapshot) totals {
+	t := totals{hosts: rollup.Hosts, missing: rollup.MissingHosts, partial: rollup.Partial}
+	if series := rollup.Find(m.Command, "Get"); series != nil {
+		t.calls = series.Counts.Calls()
 	}
-	return targets
+	return t
 }
 
-func (w *world) follow(targets ...string) *aggregate.Aggregator {
-	fleet := aggregate.New(aggregate.Options{Client: w.network.Client(), Log: w.log.Logger(), Limits: w.limits})
-	w.Cleanup(fleet.Close)
-	fleet.Update("test", w.targets(targets...), nil)
-	synctest.Wait()
-	return fleet
-}
-
-func (w *world) cluster(targets ...string) *aggregate.Cluster {
-	return w.follow(targets...).Cluster("default")
-}
-
-func healthy(calls int64) *testkit.Service {
-	return testkit.NewService(testkit.Command("Get", 10*ms, m.Counts{m.Success: calls}))
-}
-
-func calls(cluster *aggregate.Cluster) int64 {
-	if series := cluster.Snapshot().Find(m.Command, "Get"); series != nil {
-		return series.Counts.Calls()
-	}
-	return 0
-}
-
-func TestSmallFailingHostDoesNotOutweighALargeHealthyOne(t *testing.T) {
-	for name, hideHeader := range map[string]bool{"native": false, "Hystrix's format": true} {
-		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(w *world) {
-				failing := testkit.NewService(testkit.Command("Get", time.Second, m.Counts{m.Failure: 100}))
-				for address, source := range map[string]stream.Source{"a:1": healthy(9900), "b:1": failing} {
-					handler := stream.Handler(source)
-					w.network.Serve(w, address, http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
-						if hideHeader {
-							r.Header.Del("Fusebox-Encoding")
-						}
-						handler.ServeHTTP(out, r)
-					}))
-				}
-				series := w.cluster("a:1", "b:1").Snapshot().Series[0]
-				percentiles, _ := series.Histogram.Percentiles()
-				assert.InDelta(w, 1, series.Counts.ErrorPercent(), 0)
-				assert.EqualValues(w, 10_000, percentiles[m.P50])
-				assert.InDelta(w, 1000, series.Rates.CallsPerSecond(), 0)
-				assert.Equal(w, !hideHeader, series.Histogram.Exact())
-			})
-		})
+func isClosed(changed <-chan struct{}) bool {
+	select {
+	case <-changed:
+		return true
+	default:
+		return false
 	}
 }
 
-func TestPercentilesThroughTwoTiersMatchThePooledSamples(t *testing.T) {
-	inWorld(t, func(w *world) {
-		random := rand.New(rand.NewPCG(1, 2))
-		var pooled []time.Duration
-		var running sync.WaitGroup
-		for host := range 6 {
-			reg := breaker.NewRegistry(breaker.Timeout(0))
-			w.serve(fmt.Sprintf("host%d:1", host), reg)
-			for range 100 + 150*host {
-				took := min(time.Duration(float64(200*ms>>host)*math.Exp(random.NormFloat64())), 5*time.Second)
-				pooled = append(pooled, took)
-				running.Go(func() {
-					_, _ = breaker.Do(w.Context(), reg.Command("Get"), func(context.Context) (bool, error) {
-						time.Sleep(took)
-						return true, nil
-					})
-				})
-			}
+func TestWhoCounts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stale := func(s *aggregate.Status) { s.State = aggregate.Stale }
+		partial := func(s *aggregate.Status) { s.Partial = true }
+		paused := func(s *aggregate.Status) { s.LastHeard = s.LastHeard.Add(-2 * time.Second) }
+		for name, c := range map[string]struct {
+			a, b *fake
+			want totals
+		}{
+			"two services add up":                          {service("x", 1), service("y", 10), totals{11, 2, 0, false}},
+			"one that is stale is missing":                 {service("x", 1), with(service("y", 10), stale), totals{1, 1, 1, false}},
+			"a turbine that is down is all of its hosts":   {service("x", 1), with(turbine("y", 5, 10), down), totals{1, 1, 5, true}},
+			"a stream hides the push of the same service":  {pusher("x", 1), service("x", 10), totals{10, 1, 0, false}},
+			"the push counts while the stream is down":     {pusher("x", 1), with(service("x", 10), down), totals{1, 1, 1, false}},
+			"sources without an origin are not the same":   {pusher("", 1), service("", 10), totals{11, 2, 0, false}},
+			"different turbines add up":                    {turbine("x", 2, 1), turbine("y", 3, 10), totals{11, 5, 0, false}},
+			"of one fleet, the turbine with more hosts":    {turbine("x", 2, 1), turbine("x", 3, 10), totals{10, 3, 0, false}},
+			"but first the one that is whole":              {with(turbine("x", 3, 1), partial), turbine("x", 2, 10), totals{10, 2, 0, false}},
+			"and before that the one heard of late":        {with(turbine("x", 3, 1), paused), with(turbine("x", 2, 10), partial), totals{10, 2, 0, false}},
+			"nothing is missing while another stands in":   {with(turbine("x", 3, 1), down), turbine("x", 3, 10), totals{10, 3, 0, false}},
+			"a fleet that is wholly down is missing once":  {with(turbine("x", 3, 1), down), with(turbine("x", 3, 10), down), totals{0, 0, 3, true}},
+			"an origin known in part equals the whole one": {turbine("fleet/", 2, 1), turbine("fleet/7", 3, 10), totals{10, 3, 0, false}},
+		} {
+			cluster := aggregate.New().Update("shop", sources{"a": c.a, "b": c.b}, nil)
+			assert.Equal(t, c.want, totalsOf(cluster.Snapshot()), name)
 		}
-		w.serve("east:1", w.cluster("host0:1", "host1:1"))
-		w.serve("west:1", w.cluster("host2:1", "host3:1", "host4:1", "host5:1", "gone:1"))
-		top := w.cluster("east:1", "west:1")
-		running.Wait()
-		time.Sleep(1500 * ms)
-
-		rollup := top.Snapshot()
-		assert.EqualValues(w, 6, rollup.Hosts)
-		assert.EqualValues(w, 1, rollup.MissingHosts)
-		assert.EqualValues(w, len(pooled), calls(top))
-		slices.Sort(pooled)
-		got, _ := rollup.Series[0].Histogram.Percentiles()
-		for p, percent := range map[m.Percentile]int{m.P50: 50, m.P90: 90, m.P99: 99} {
-			assert.InEpsilon(w, pooled[(len(pooled)*percent+99)/100-1].Microseconds(), got[p], 0.01, "p%d", percent)
-		}
-		assert.True(w, rollup.Series[0].Histogram.Exact())
 	})
 }
 
-func TestTripPassesThroughTiersWithoutWaitingForATick(t *testing.T) {
-	inWorld(t, func(w *world) {
-		reg := breaker.NewRegistry(breaker.VolumeThreshold(1))
-		w.serve("service:1", reg)
-		w.serve("turbine:1", w.cluster("service:1"))
-		top := w.cluster("turbine:1")
-		time.Sleep(1100 * ms)
+func TestRollupThatLeadsBackHereIsLeftOutAndStillNamed(t *testing.T) {
+	aggregator := aggregate.New()
+	cluster := aggregator.Update("shop", sources{"a": service("x", 1)}, nil)
+	own, other := cluster.Snapshot().Origin, turbine("other", 2, 10)
+	other.status.Via[own], other.status.Via["long gone"] = 1, 16
+	aggregator.Update("shop", sources{"b": other}, nil)
 
-		changed, tripped := top.Changed(), time.Now()
-		_, _ = breaker.Do(w.Context(), reg.Command("Get"), func(context.Context) (int, error) { return 0, errors.New("down") })
-		<-changed
-		assert.Equal(w, tripped, time.Now())
-		assert.EqualValues(w, 1, top.Snapshot().Series[0].Levels.OpenHosts)
-		assert.Equal(w, []m.Transition{{Instance: "http://service:1/hystrix.stream", Seq: tripped.UnixMicro(), Command: "Get", Open: true, At: tripped}}, top.Snapshot().Transitions)
+	assert.Equal(t, totals{1, 1, 1, false}, totalsOf(cluster.Snapshot()))
+	assert.Equal(t, map[string]int64{own: 0, "other": 1}, cluster.Snapshot().Via)
+	assert.ErrorContains(t, cluster.Instances()[1].Problem, "lists itself")
+}
+
+func TestOneRollupServesAllWhoAskUntilItIsOldOrASourceChanges(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source := service("x", 1)
+		cluster := aggregate.New().Update("shop", sources{"a": source}, nil)
+		time.Sleep(time.Minute)
+		assert.Zero(t, source.asked, "nobody has looked")
+
+		first, changed := cluster.Snapshot(), cluster.Changed()
+		time.Sleep(99 * ms)
+		assert.Same(t, first, cluster.Snapshot())
+		time.Sleep(ms)
+		second := cluster.Snapshot()
+		assert.NotSame(t, first, second)
+		assert.False(t, isClosed(changed))
+		cluster.Notify()
+		assert.True(t, isClosed(changed))
+		assert.NotSame(t, second, cluster.Snapshot())
 	})
 }
 
-func TestJavaCapturesMergeWithAService(t *testing.T) {
-	first, second := testkit.Sample(t, "streams/java-1.5.18-instance1.sse"), testkit.Sample(t, "streams/java-1.5.18-instance2.sse")
-	inWorld(t, func(w *world) {
-		w.serveText("java1:1", string(first))
-		w.serveText("java2:1", string(second))
-		w.serve("go:1", testkit.NewService(testkit.Command("ChargeCard", 10*ms, m.Counts{m.Success: 34})))
-		series := w.cluster("java1:1", "java2:1", "go:1").Snapshot().Find(m.Command, "ChargeCard")
-		assert.EqualValues(w, 3, series.Levels.Hosts)
-		assert.EqualValues(w, 1, series.Levels.OpenHosts)
-		assert.EqualValues(w, 164+202+34, series.Counts.Calls())
-		assert.EqualValues(w, 7+202, series.Counts.Errors())
-		assert.False(w, series.Histogram.Exact())
-	})
-}
-
-func TestHostLeavesTheTotalsAtOnceAndComesBackByItself(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serve("a:1", healthy(1))
-		server := w.serve("b:1", healthy(10))
-		cluster := w.cluster("a:1", "b:1")
-		require.EqualValues(w, 11, calls(cluster))
-
-		require.NoError(w, server.Close())
-		synctest.Wait()
-		assert.EqualValues(w, 1, calls(cluster))
-		assert.EqualValues(w, 1, cluster.Snapshot().MissingHosts)
-
-		time.Sleep(time.Hour)
-		assert.Equal(w, aggregate.Down, cluster.Instances()[1].State)
-		w.serve("b:1", healthy(20))
-		time.Sleep(5 * time.Second)
-		assert.EqualValues(w, 21, calls(cluster))
-		assert.Equal(w, aggregate.Up, cluster.Instances()[1].State)
-		assert.Less(w, len(w.log.String()), 1000, "retries are not logged one by one")
-	})
-}
-
-func TestSilentHostIsStaleAndOneThatPingsIsUp(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.serveText("a:1", `data: {"type":"HystrixCommand","name":"Get","rollingCountSuccess":5}`+"\n\n")
-		w.network.Serve(w, "b:1", http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
-			r.Header.Del("Fusebox-Encoding")
-			stream.Handler(testkit.NewService()).ServeHTTP(out, r)
-		}))
-		cluster := w.cluster("a:1", "b:1")
-		time.Sleep(9800 * ms)
-		assert.EqualValues(w, 5, calls(cluster))
-		time.Sleep(200 * ms)
-		assert.Zero(w, calls(cluster))
-		assert.Equal(w, aggregate.Stale, cluster.Instances()[0].State)
-		assert.Equal(w, aggregate.Up, cluster.Instances()[1].State)
-	})
-}
-
-func TestUpdateKeepsTheConnectionsThatStay(t *testing.T) {
-	inWorld(t, func(w *world) {
-		connections := 0
-		handler := stream.Handler(healthy(1))
-		w.network.Serve(w, "a:1", http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
-			connections++
-			handler.ServeHTTP(out, r)
-		}))
-		w.serve("b:1", healthy(10))
-		w.serve("c:1", healthy(100))
-		fleet := w.follow("a:1", "b:1", "other=b:1")
-		other := fleet.Cluster("other")
-
-		fleet.Update("test", w.targets("a:1", "c:1", "http://c:1/hystrix.stream"), nil)
-		fleet.Update("second", w.targets("a:1"), nil)
-		fleet.Update("test", nil, errors.New("registry is down"))
-		time.Sleep(time.Second)
-		assert.EqualValues(w, 101, calls(fleet.Cluster("default")))
-		assert.Equal(w, 1, connections)
-		assert.Len(w, fleet.Clusters(), 1)
-		assert.Error(w, other.Context().Err())
-		assert.Equal(w, "registry is down", fleet.Providers()[1].Problem)
-	})
+func TestClusterEndsWithItsLastInstanceUnlessItIsPermanent(t *testing.T) {
+	aggregator := aggregate.New("permanent")
+	for name, lasts := range map[string]bool{"permanent": true, "shop": false} {
+		cluster := aggregator.Update(name, sources{"a": service("x", 1)}, nil)
+		assert.Same(t, cluster, aggregator.Update(name, sources{"b": service("y", 1)}, []string{"a"}))
+		aggregator.Update(name, nil, []string{"b"})
+		assert.Equal(t, lasts, cluster.Context().Err() == nil)
+		assert.Equal(t, lasts, aggregator.Rollups()[name] != nil)
+	}
 }

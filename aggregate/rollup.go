@@ -1,91 +1,119 @@
 package aggregate
 
 import (
+	"strconv"
 	"time"
 
-	"github.com/fusebox/fusebox/internal/slots"
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/fusebox/fusebox/metrics"
-	"github.com/fusebox/fusebox/stream"
 )
 
 const (
-	// rollupLife is how long one rollup serves everybody who asks, unless a circuit changes.
+	// rollupLife is how long one rollup serves everybody who asks, unless something changes.
 	rollupLife = 100 * time.Millisecond
 	// maxTiers lets the name of a turbine that has gone die out of a loop.
 	maxTiers = 16
 )
 
-// rollup is a snapshot that is kept for a moment.
-type rollup struct {
-	snapshot *metrics.Snapshot
-	madeAt   time.Time
-	outdated <-chan struct{}
-	slots    slots.Set
-	// alsoPushing is the sources that are followed, and say that they push too.
-	alsoPushing []string
+// LocalRollup covers the instances that an aggregator has itself. It is what others need for their [Remote].
+type LocalRollup struct {
+	Snapshot *metrics.Snapshot
+	// Primaries is the origins of the services that are counted here and say that they also push.
+	Primaries []string
 }
 
-func (r *rollup) serves(now time.Time, next <-chan struct{}, d *division) bool {
-	return next == r.outdated && now.Sub(r.madeAt) < rollupLife && r.slots == d.Own
+type cachedRollup struct {
+	LocalRollup
+	madeAt time.Time
+	// changed is the signal's channel from just before the rollup was made.
+	changed <-chan struct{}
+}
+
+func (r *cachedRollup) isCurrent(now time.Time, changed <-chan struct{}) bool {
+	return changed == r.changed && now.Sub(r.madeAt) < rollupLife
 }
 
 // Snapshot returns the rollup. Callers share it and must not change it.
 func (c *Cluster) Snapshot() *metrics.Snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	now, next, d := time.Now(), c.changed.Next(), c.aggregator.division.Load()
-	if !d.shared {
-		return c.ownRollup(d).snapshot
+	if c.remote == nil {
+		return c.localRollup().Snapshot
 	}
-	if c.whole.serves(now, next, d) {
-		return c.whole.snapshot
+	now, changed := time.Now(), c.changed.Next()
+	if c.whole.isCurrent(now, changed) {
+		return c.whole.Snapshot
 	}
-	own := c.ownRollup(d).snapshot
-	c.merger.Add(own)
-	for _, share := range d.Others {
-		if part := share.Clusters[c.name]; part != nil {
-			c.merger.Add(part)
-		}
+	local, others := c.localRollup().Snapshot, c.remote.Clusters[c.name]
+	c.merger.Add(local)
+	for _, rollup := range others.Rollups {
+		c.merger.Add(rollup)
 	}
+	c.merger.Add(&metrics.Snapshot{MissingHosts: others.MissingHosts, Partial: c.remote.Gap != ""})
 	whole := c.merger.Take()
-	whole.Origin, whole.Partial = own.Origin, whole.Partial || d.partial()
-	for _, slot := range c.listed {
-		whole.MissingHosts += metrics.Flag(!d.covered.Has(slot))
-	}
-	c.whole = rollup{snapshot: whole, madeAt: now, outdated: next, slots: d.Own}
+	whole.Origin = local.Origin
+	c.whole = cachedRollup{LocalRollup{Snapshot: whole}, now, changed}
 	return whole
 }
 
-// ownRollup merges the instances that this aggregator has itself. It needs c.mu.
-func (c *Cluster) ownRollup(d *division) *rollup {
-	now, next := time.Now(), c.ownChanged.Next()
-	if c.own.serves(now, next, d) {
-		return &c.own
+// LocalRollup returns the rollup without its remote part. Callers share it and must not change it.
+func (c *Cluster) LocalRollup() LocalRollup {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.localRollup()
+}
+
+// localRollup needs c.mu.
+func (c *Cluster) localRollup() LocalRollup {
+	now, changed := time.Now(), c.localChanged.Next()
+	if c.local.isCurrent(now, changed) {
+		return c.local.LocalRollup
 	}
-	rest := metrics.Snapshot{Via: map[string]int64{}}
-	var alsoPushing []string
-	for _, s := range c.census(d, now) {
+	var rollup LocalRollup
+	var missing metrics.Snapshot
+	via := map[string]int64{}
+	instances := c.instances(now)
+	for i := range instances {
+		in := &instances[i]
 		// Even a source that is left out is named, or the two ends of a loop would keep taking
 		// each other back.
-		for source, tiers := range s.read.Via {
-			if known, ok := rest.Via[source]; tiers < maxTiers && (tiers+1 < known || (!ok && len(rest.Via) < stream.MaxVia-1)) {
-				rest.Via[source] = tiers + 1
-			}
+		addVia(via, in.Via)
+		if in.Counted {
+			in.Figures.AddTo(&c.merger)
+		} else if !in.duplicate {
+			missing.MissingHosts += max(1, in.ExpectedHosts)
+			missing.Partial = missing.Partial || in.ExpectedHosts > 1
 		}
-		if s.counted {
-			s.feed.AddTo(&c.merger)
-		} else if !s.stoodInFor {
-			rest.MissingHosts += max(1, s.lastHosts)
-			rest.Partial = rest.Partial || s.lastHosts > 1
-		}
-		if s.state == Up && s.read.Pushed && !s.in.pushes {
-			alsoPushing = append(alsoPushing, s.read.Source)
+		if in.isPrimary() && in.AlsoPushes {
+			rollup.Primaries = append(rollup.Primaries, in.Origin)
 		}
 	}
-	c.merger.Add(&rest)
-	own := c.merger.Take()
-	own.Origin, own.Via = c.source(d), rest.Via
-	own.Via[own.Origin] = 0
-	c.own = rollup{own, now, next, d.Own, alsoPushing}
-	return &c.own
+	c.merger.Add(&missing)
+	rollup.Snapshot = c.merger.Take()
+	rollup.Snapshot.Origin, rollup.Snapshot.Via = c.origin(), via
+	via[rollup.Snapshot.Origin] = 0
+	c.local = cachedRollup{rollup, now, changed}
+	return rollup
+}
+
+// addVia takes in the rollups that feed a source, one tier further away. It leaves room for one more.
+func addVia(via, ofSource map[string]int64) {
+	for origin, tiers := range ofSource {
+		nearest, known := via[origin]
+		isNearer := known && tiers+1 < nearest
+		isNew := !known && len(via) < metrics.MaxVia-1
+		if tiers < maxTiers && (isNearer || isNew) {
+			via[origin] = tiers + 1
+		}
+	}
+}
+
+// origin identifies the cluster's rollup, whichever turbine of a fleet serves it. It needs c.mu.
+func (c *Cluster) origin() string {
+	owner := c.aggregator.id
+	if c.remote != nil {
+		owner = c.remote.Origin
+	}
+	return strconv.FormatUint(xxhash.Sum64String(c.name), 16) + "@" + owner
 }

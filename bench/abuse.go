@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fusebox/fusebox/internal/api"
 	"github.com/fusebox/fusebox/internal/launch"
 	"github.com/fusebox/fusebox/internal/wait"
 )
@@ -48,10 +47,10 @@ func benchAbuse(ctx context.Context, r *report) error {
 	dashboard := startDashboard(ctx, &c, sources.URL+"/healthy", sources.URL+"/endless", sources.URL+"/names", sources.URL+"/nested", sources.URL+"/absurd")
 	exact, looks := 0, 0
 	for time.Sleep(warmUp); looks < 100 && c.Err == nil; looks++ {
-		var reply struct{ Commands []api.Command }
+		var reply struct{ Commands []commandReply }
 		c.Err = getJSON(ctx, dashboard.URL()+"/api/v1/clusters/default/commands", &reply)
 		if slices.ContainsFunc(reply.Commands,
-			func(c api.Command) bool { return c.Name == "Get" && c.Calls == 42 }) {
+			func(c commandReply) bool { return c.Name == "Get" && c.Calls == 42 }) {
 			exact++
 		}
 		time.Sleep(200 * time.Millisecond)

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fusebox/fusebox/internal/api"
 	"github.com/fusebox/fusebox/internal/launch"
 )
 
@@ -145,7 +144,7 @@ func (f fleet) measure(ctx context.Context, targets []string, reader string) (co
 
 // checkRollup makes sure that the turbine was not fast by leaving something out.
 func (f fleet) checkRollup(ctx context.Context, turbine *launch.Server) error {
-	var reply struct{ Commands []api.Command }
+	var reply struct{ Commands []commandReply }
 	if err := getJSON(ctx, turbine.URL()+"/api/v1/clusters/default/commands", &reply); err != nil {
 		return err
 	}

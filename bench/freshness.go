@@ -13,7 +13,6 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/fusebox/fusebox/breaker"
-	"github.com/fusebox/fusebox/internal/api"
 	"github.com/fusebox/fusebox/internal/launch"
 	"github.com/fusebox/fusebox/internal/wait"
 	"github.com/fusebox/fusebox/stream"
@@ -109,7 +108,7 @@ func awaitHosts(ctx context.Context, server *launch.Server, hosts int) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	for wait.For(ctx, 100*time.Millisecond) {
-		var fleet api.Fleet
+		var fleet clustersReply
 		if err := getJSON(ctx, server.URL()+"/api/v1/clusters", &fleet); err != nil {
 			return err
 		}
@@ -152,11 +151,11 @@ func awaitOpen(socket *websocket.Conn, name string) error {
 		return err
 	}
 	for {
-		var state struct{ Commands []api.Command }
+		var state struct{ Commands []commandReply }
 		if err := socket.ReadJSON(&state); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(state.Commands, func(c api.Command) bool { return c.Name == name && c.OpenHosts == 1 }) {
+		if slices.ContainsFunc(state.Commands, func(c commandReply) bool { return c.Name == name && c.OpenHosts == 1 }) {
 			return nil
 		}
 	}

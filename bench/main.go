@@ -31,7 +31,6 @@ var sections = []struct {
 	{"freshness", benchFreshness},
 	{"recovery", benchRecovery},
 	{"routes", benchRoutes},
-	{"history", benchHistory},
 	{"page", benchPage},
 	{"abuse", benchAbuse},
 }

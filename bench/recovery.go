@@ -7,7 +7,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/fusebox/fusebox/internal/api"
 	"github.com/fusebox/fusebox/internal/launch"
 	"github.com/fusebox/fusebox/internal/wait"
 )
@@ -50,7 +49,7 @@ func benchRecovery(ctx context.Context, r *report) error {
 // timeUntilWhole watches for a while, and returns when the view was last incomplete.
 func timeUntilWhole(ctx context.Context, turbine *launch.Server, hosts int, watchFor time.Duration) (last time.Duration, err error) {
 	for began := time.Now(); time.Since(began) < watchFor && wait.For(ctx, 20*time.Millisecond); {
-		var fleet api.Fleet
+		var fleet clustersReply
 		if err := getJSON(ctx, turbine.URL()+"/api/v1/clusters", &fleet); err != nil {
 			return 0, err
 		}

@@ -10,8 +10,6 @@ import (
 	"io"
 	"net/http"
 	"time"
-
-	"github.com/fusebox/fusebox/internal/credentials"
 )
 
 // playRole is this program as a child process, so that each party's CPU time is its own.
@@ -41,9 +39,9 @@ func playRole(ctx context.Context, listen string, args []string) error {
 	return nil
 }
 
-// readAll uses turbine's own HTTP client, so that any tuning there lowers the floor too.
+// readAll sizes its buffers as turbine does, so that the floor gains as much from them.
 func readAll(ctx context.Context, fail func(error), urls []string, read func(io.Reader) error) {
-	client := credentials.Anonymous()
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, ReadBufferSize: 16 << 10, WriteBufferSize: 1 << 10}}
 	for _, url := range urls {
 		go func() {
 			var err error

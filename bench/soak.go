@@ -21,7 +21,6 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/fusebox/fusebox/breaker"
-	"github.com/fusebox/fusebox/internal/api"
 	"github.com/fusebox/fusebox/internal/launch"
 	"github.com/fusebox/fusebox/internal/wait"
 	"github.com/fusebox/fusebox/stream"
@@ -108,7 +107,7 @@ func soak(ctx context.Context, length time.Duration) error {
 	err := watchSoak(ctx, &r, length, browser, turbine, dashboard)
 	stop()
 	tasks.Wait()
-	var history api.History
+	var history struct{ Points []struct{ Calls float64 } }
 	err = cmp.Or(err, f.err, r.print(), getJSON(ctx, fmt.Sprintf("%s/api/v1/clusters/default/history?command=Get&from=%s", dashboard.URL(), 2*length+time.Hour), &history))
 	var recorded float64
 	for _, point := range history.Points {

@@ -27,7 +27,7 @@ for platform in $platforms; do
   export GOOS=${platform%/*} GOARCH=${platform#*/} CGO_ENABLED=0
   name=fusebox_${version}_${GOOS}_${GOARCH}
   mkdir -p "$work/$name/deploy"
-  go build -trimpath -ldflags "-s -w -X $(go list -m)/internal/program.release=$version" -o "$work/$name/" ./cmd/...
+  go build -trimpath -ldflags "-s -w -X $(go list -m)/cmd/internal/program.release=$version" -o "$work/$name/" ./cmd/...
   cp -R LICENSE README.md CHANGELOG.md docs "$work/$name/"
   cp deploy/*.yml deploy/*.service "$work/$name/deploy/"
   copy_licences "$work/$name/licenses"

@@ -6,11 +6,13 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/pem"
 	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -21,7 +23,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/crypto/bcrypt"
 
-	"github.com/fusebox/fusebox/internal/credentials"
 	"github.com/fusebox/fusebox/internal/testkit"
 	m "github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
@@ -42,17 +43,37 @@ func makeCertificate(t *testing.T) (certFile, keyFile string) {
 }
 
 func mutualTLS(t *testing.T, certFile, keyFile string) *tls.Config {
-	pair, err := credentials.KeyPair(certFile, keyFile)
+	pair, err := tls.LoadX509KeyPair(certFile, keyFile)
 	require.NoError(t, err)
-	authorities, err := credentials.Authorities(certFile)
-	require.NoError(t, err)
-	return &tls.Config{Certificates: []tls.Certificate{*pair}, ClientCAs: authorities, RootCAs: authorities, ClientAuth: tls.RequireAndVerifyClientCert}
+	authorities := x509.NewCertPool()
+	authorities.AddCert(pair.Leaf)
+	return &tls.Config{Certificates: []tls.Certificate{pair}, ClientCAs: authorities, RootCAs: authorities, ClientAuth: tls.RequireAndVerifyClientCert}
 }
 
-func clientWith(t *testing.T, auth credentials.Auth) *http.Client {
-	client, err := auth.Client()
+// authorizing adds an Authorization header, unless it is empty.
+type authorizing struct {
+	header string
+	next   http.RoundTripper
+}
+
+func (a authorizing) RoundTrip(request *http.Request) (*http.Response, error) {
+	if a.header != "" {
+		request = request.Clone(request.Context())
+		request.Header.Set("Authorization", a.header)
+	}
+	return a.next.RoundTrip(request)
+}
+
+func clientWith(t *testing.T, caFile, authorization string) *http.Client {
+	certificate, err := os.ReadFile(caFile)
 	require.NoError(t, err)
-	return client
+	authorities := x509.NewCertPool()
+	require.True(t, authorities.AppendCertsFromPEM(certificate))
+	return &http.Client{Transport: authorizing{authorization, &http.Transport{TLSClientConfig: &tls.Config{RootCAs: authorities}, DisableKeepAlives: true}}}
+}
+
+func basic(user, password string) string {
+	return "Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))
 }
 
 var upgrade = []string{"Connection", "Upgrade", "Upgrade", "websocket", "Sec-WebSocket-Version", "13", "Sec-WebSocket-Key", "AAAAAAAAAAAAAAAAAAAAAA=="}
@@ -78,7 +99,7 @@ func TestTLSAndLoginsAlongTheWholeChain(t *testing.T) {
 		service.URL, secret, secretFile, certFile, keyFile)))
 	dashboard := start(t, "dashboard", "--accept-push", "--tls-cert", certFile, "--tls-key", keyFile, "--users-file", testkit.File(t, "users", "# on call\nops:"+string(hash)),
 		"--turbine", "https://"+turbine.Address, "--config", testkit.File(t, "dashboard.yml", fmt.Sprintf("auth: {tokenFile: %q, caFile: %q}", secretFile, certFile)))
-	base, user := "https://"+dashboard.Address, clientWith(t, credentials.Auth{Username: "ops", Password: secret, CAFile: certFile})
+	base, user := "https://"+dashboard.Address, clientWith(t, certFile, basic("ops", secret))
 	testkit.Eventually(t, func(t *assert.CollectT) {
 		_, instances := get(t, user, base+"/api/v1/clusters/default/instances")
 		assert.Regexp(t, `certificate error.*"state":"up"`, instances)
@@ -90,16 +111,15 @@ func TestTLSAndLoginsAlongTheWholeChain(t *testing.T) {
 		if route == "/ws" {
 			headers = upgrade
 		}
-		for _, wrong := range []credentials.Auth{{}, {Username: "ops", Password: "guess"}, {Username: "other", Password: secret}, {Token: secret}} {
-			wrong.CAFile = certFile
-			status, _ := get(t, clientWith(t, wrong), base+route, headers...)
+		for _, wrong := range []string{"", basic("ops", "guess"), basic("other", secret), "Bearer " + secret} {
+			status, _ := get(t, clientWith(t, certFile, wrong), base+route, headers...)
 			assert.Equal(t, http.StatusUnauthorized, status, route)
 		}
 		status, body := get(t, user, base+route, headers...)
 		assert.Less(t, status, 300, route)
 		assert.NotContains(t, body, secret, route)
 	}
-	stranger := clientWith(t, credentials.Auth{CAFile: certFile})
+	stranger := clientWith(t, certFile, "")
 	status, _ := get(t, stranger, base+"/healthz")
 	assert.Equal(t, http.StatusOK, status)
 	require.ErrorContains(t, stream.Push(testkit.NewService(), base, stream.WithClient(stranger))(), "401")

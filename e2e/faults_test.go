@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fusebox/fusebox/internal/api"
 	"github.com/fusebox/fusebox/internal/launch"
 	"github.com/fusebox/fusebox/internal/testkit"
 	m "github.com/fusebox/fusebox/metrics"
@@ -25,7 +24,7 @@ func TestPageAndStreamStayLiveThroughNginxUnderAPrefix(t *testing.T) {
 	t.Parallel()
 	service, address, folder := source("Get", ms, m.Counts{m.Success: 1}), freeAddress(), t.TempDir()
 	dashboard := start(t, "dashboard", serveStream(t, service))
-	documented := codeBlocks(t, "docs/operations.md", "nginx")[0]
+	documented := testkit.CodeBlocks(t, "docs/operations.md", "nginx")[0]
 	config := fmt.Sprintf("daemon off; master_process off; pid %s/pid; events {} http { access_log off; ", folder)
 	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
 		config += kind + "_temp_path " + folder + "; "
@@ -54,7 +53,7 @@ func TestTurbineRestartedOrPausedUnderTheDashboard(t *testing.T) {
 	awaitCalls(t, dashboard, "default", 1)
 	awaitMissing := func() {
 		testkit.Eventually(t, func(t *assert.CollectT) {
-			assert.Equal(t, rollup{MissingHosts: 1, Commands: []api.Command{}}, rollupOf(t, dashboard, "default"))
+			assert.Equal(t, rollup{MissingHosts: 1, Commands: []commandReply{}}, rollupOf(t, dashboard, "default"))
 		})
 	}
 
@@ -94,7 +93,7 @@ func TestViewerWhoStopsReadingIsDroppedAndDelaysNobody(t *testing.T) {
 	}
 }
 
-func historyOf(t require.TestingT, dashboard *launch.Server) (h api.History) {
+func historyOf(t require.TestingT, dashboard *launch.Server) (h historyReply) {
 	getJSON(t, dashboard.URL()+"/api/v1/clusters/default/history?command=Get", &h)
 	return h
 }
@@ -107,7 +106,7 @@ func TestHistorySurvivesKillAndHasOneOwner(t *testing.T) {
 	assert.Equal(t, 1, status)
 	assert.Contains(t, output, "another dashboard is using it")
 
-	var before []api.Point
+	var before []map[string]any
 	testkit.Eventually(t, func(t *assert.CollectT) {
 		before = historyOf(t, dashboard).Points
 		assert.Greater(t, len(before), 12)
@@ -117,7 +116,7 @@ func TestHistorySurvivesKillAndHasOneOwner(t *testing.T) {
 	after := historyOf(t, start(t, "dashboard", args...))
 	assert.Empty(t, after.Problem)
 	assert.Subset(t, after.Points, before[:len(before)-10])
-	assert.InDelta(t, 5, after.Points[0].CallsPerSecond, 0)
+	assert.InDelta(t, 5, after.Points[0]["callsPerSecond"], 0)
 }
 
 func TestFullDiskLeavesTheLiveViewWorking(t *testing.T) {

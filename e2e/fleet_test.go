@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -19,12 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/fusebox/fusebox/aggregate"
 	"github.com/fusebox/fusebox/breaker"
-	"github.com/fusebox/fusebox/internal/api"
 	"github.com/fusebox/fusebox/internal/launch"
-	"github.com/fusebox/fusebox/internal/natslink"
-	"github.com/fusebox/fusebox/internal/shard"
 	"github.com/fusebox/fusebox/internal/testkit"
 	m "github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
@@ -85,7 +80,7 @@ func (f *sharedFleet) await(what string, holds func(rollup) bool, programs ...*l
 		all := true
 		for _, program := range programs {
 			r := rollupOf(f, program, "default")
-			require.False(f, slices.ContainsFunc(r.Commands, func(c api.Command) bool { return c.Name != "Get" && c.Hosts > 1 }), "counted twice")
+			require.False(f, slices.ContainsFunc(r.Commands, func(c commandReply) bool { return c.Name != "Get" && c.Hosts > 1 }), "counted twice")
 			all = all && holds(r)
 		}
 		if all {
@@ -132,14 +127,14 @@ func TestTurbinesShareAFleet(t *testing.T) {
 	f.settle(a, b, c)
 	assert.Less(t, f.connections()-before, 40, "a third of 60 move, give or take chance")
 
-	var command api.CommandDetails
+	var command commandReply
 	getJSON(t, c.URL()+"/api/v1/clusters/default/command?name=Get", &command)
 	assert.Len(t, command.Instances, fleetSize)
 	assert.True(t, command.Latency.Exact)
 	assert.InDelta(t, 30, *command.Latency.P50Ms, 0)
 	dashboard := start(t, "dashboard", "--turbine", a.URL(), "--turbine", b.URL(), "--turbine", c.URL())
 	f.await("the dashboard has it all", whole, dashboard)
-	var listed struct{ Instances []api.Instance }
+	var listed struct{ Instances []struct{ ID string } }
 	getJSON(t, dashboard.URL()+"/api/v1/clusters/default/instances", &listed)
 	assert.Len(t, listed.Instances, fleetSize)
 
@@ -249,25 +244,10 @@ func TestShortJobIsSeenByItsLastPush(t *testing.T) {
 	assert.Error(t, natspush.Start(job, url)(), "without the token")
 }
 
-func TestMemberAndPusherLeaveNoGoroutines(t *testing.T) {
+func TestPusherLeavesNoGoroutines(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	broker := startNATS(t, freeAddress(), server.Options{})
 	defer broker.Shutdown()
-	conn, err := natslink.Connect(broker.ClientURL())
-	require.NoError(t, err)
-	defer conn.Close()
-	fleet := aggregate.New(aggregate.Options{})
-	defer fleet.Close()
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	ended := make(chan error, 1)
-	go func() {
-		ended <- shard.New(conn, natspush.DefaultFleet, fleet, stream.DefaultLimits(), slog.New(slog.DiscardHandler)).Run(ctx, nil)
-	}()
-
-	stopPushing := natspush.Start(testkit.NewService(), broker.ClientURL())
-	testkit.Eventually(t, func(t *assert.CollectT) { assert.NotNil(t, fleet.Cluster("default")) })
-	require.NoError(t, stopPushing())
-	stop()
-	assert.NoError(t, <-ended)
+	require.True(t, broker.ReadyForConnections(time.Minute))
+	assert.NoError(t, natspush.Start(testkit.NewService(), broker.ClientURL())())
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fusebox/fusebox/internal/launch"
-	"github.com/fusebox/fusebox/internal/settings"
 	"github.com/fusebox/fusebox/internal/testkit"
 	m "github.com/fusebox/fusebox/metrics"
 )
@@ -39,14 +38,6 @@ func cloneInto(t *testing.T, folder string) {
 		git --git-dir=%[1]q/.git --work-tree=. add -A
 		git -C %[1]q -c user.name=test -c user.email=test@example.com commit -qm test
 		git clone -q file://%[1]q %q`, origin, filepath.Join(folder, "fusebox")))
-}
-
-// codeBlocks returns the fenced blocks of one language in a page of the docs.
-func codeBlocks(t *testing.T, page, language string) (blocks []string) {
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(testkit.Read(t, page), -1) {
-		blocks = append(blocks, match[1])
-	}
-	return blocks
 }
 
 func doesTheMainJob(t *testing.T, folder string) {
@@ -85,13 +76,13 @@ func TestReleaseArchive(t *testing.T) {
 }
 
 func TestReadmeAsANewcomerFollowsIt(t *testing.T) {
-	folder, program, address := t.TempDir(), codeBlocks(t, "README.md", "go")[0], freeAddress()
+	folder, program, address := t.TempDir(), testkit.CodeBlocks(t, "README.md", "go")[0], freeAddress()
 	assert.True(t, strings.HasSuffix(testkit.Read(t, "examples/quickstart/main.go"), program))
 	cloneInto(t, folder)
 	hello := filepath.Join(folder, "hello")
 	require.NoError(t, os.Mkdir(hello, 0o700))
 	require.NoError(t, os.WriteFile(filepath.Join(hello, "main.go"), []byte(strings.ReplaceAll(program, "localhost:8080", address)), 0o600))
-	steps, _, found := strings.Cut(codeBlocks(t, "README.md", "sh")[1], "go run .")
+	steps, _, found := strings.Cut(testkit.CodeBlocks(t, "README.md", "sh")[1], "go run .")
 	require.True(t, found)
 	shell(t, hello, steps+"go build")
 
@@ -111,18 +102,12 @@ func TestSamplesInTheDocs(t *testing.T) {
 	pages, err := fs.Glob(os.DirFS(testkit.Root()), "docs/*.md")
 	require.NoError(t, err)
 	for _, page := range append(pages, "README.md") {
-		for i, block := range codeBlocks(t, page, "go") {
+		for i, block := range testkit.CodeBlocks(t, page, "go") {
 			if !strings.HasPrefix(block, "package ") {
 				block = withImports(block)
 			}
 			folder := filepath.Join(module, fmt.Sprint(filepath.Base(page), i))
 			require.NoError(t, cmp.Or(os.Mkdir(folder, 0o700), os.WriteFile(filepath.Join(folder, "sample.go"), []byte(block), 0o600)))
-		}
-		for _, block := range codeBlocks(t, page, "yaml") {
-			if !strings.Contains(block, "hystrix:") {
-				_, err := settings.Load(testkit.File(t, "sample.yml", block), 1<<20)
-				assert.NoError(t, err, page)
-			}
 		}
 		for _, link := range regexp.MustCompile(`\]\(([^)#:]+)[)#]`).FindAllStringSubmatch(testkit.Read(t, page), -1) {
 			_, err := os.Stat(testkit.Root(filepath.Dir(page), link[1]))

@@ -18,7 +18,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fusebox/fusebox/internal/api"
 	"github.com/fusebox/fusebox/internal/launch"
 	"github.com/fusebox/fusebox/internal/testkit"
 	"github.com/fusebox/fusebox/stream"
@@ -94,7 +93,7 @@ func serve(t *testing.T, handler http.Handler) *httptest.Server {
 	return server
 }
 
-func serveStream(t *testing.T, source stream.Source) string {
+func serveStream(t *testing.T, source stream.Snapshotter) string {
 	return serve(t, stream.Handler(source)).URL
 }
 
@@ -128,7 +127,7 @@ func get(t require.TestingT, client *http.Client, url string, headers ...string)
 type rollup struct {
 	Hosts, MissingHosts int64
 	Partial             bool
-	Commands            []api.Command
+	Commands            []commandReply
 }
 
 func rollupOf(t require.TestingT, server *launch.Server, cluster string) (r rollup) {

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fusebox/fusebox/internal/api"
 	"github.com/fusebox/fusebox/internal/launch"
 	"github.com/fusebox/fusebox/internal/testkit"
 	m "github.com/fusebox/fusebox/metrics"
@@ -79,7 +78,7 @@ func TestDemoShowsAFailureAndStopsEverythingOnCtrlC(t *testing.T) {
 	require.NoError(t, err, output.String())
 	defer func() { _ = demo.Stop() }()
 	testkit.Eventually(t, func(t *assert.CollectT) {
-		var reply struct{ Commands []api.Command }
+		var reply struct{ Commands []commandReply }
 		getJSON(t, demo.URL()+"/api/v1/clusters/shop/commands", &reply)
 		require.NotEmpty(t, reply.Commands)
 		assert.Equal(t, "ChargeCard", reply.Commands[0].Name)

@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fusebox/fusebox/internal/credentials"
 	"github.com/fusebox/fusebox/internal/testkit"
 	m "github.com/fusebox/fusebox/metrics"
 )
@@ -80,8 +79,7 @@ func TestRealKubernetes(t *testing.T) {
 		"--tls-cert-file", certFile, "--tls-private-key-file", keyFile, "--disable-admission-plugins=ServiceAccount",
 		"--service-account-key-file", certFile, "--service-account-signing-key-file", keyFile, "--service-account-issuer=test",
 		"--authorization-mode=RBAC", "--token-auth-file", testkit.File(t, "tokens", secret+",admin,1,system:masters\n"))
-	admin, err := (&credentials.Auth{Token: secret, CAFile: certFile}).Client()
-	require.NoError(t, err)
+	admin := clientWith(t, certFile, "Bearer "+secret)
 	pods := "https://" + address + "/api/v1/namespaces/default/pods"
 	add := func(name, app, annotations, port, status string) {
 		submit(t, admin, http.MethodPost, pods, fmt.Sprintf(`{"metadata":{"name":%q,"labels":{"app":%q},"annotations":{%s}},

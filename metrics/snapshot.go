@@ -10,6 +10,9 @@ import (
 // MaxTransitions is how many of the newest transitions a snapshot holds.
 const MaxTransitions = 2048
 
+// MaxVia is how many rollups a snapshot may name in its Via.
+const MaxVia = 4096
+
 // TransitionLife is how long a transition stays in snapshots.
 const TransitionLife = time.Minute
 

@@ -8,14 +8,16 @@ import (
 	"time"
 
 	"github.com/fusebox/fusebox/internal/fanout"
+	"github.com/fusebox/fusebox/internal/wire/hystrix"
+	"github.com/fusebox/fusebox/internal/wire/native"
 	"github.com/fusebox/fusebox/metrics"
 )
 
 // DefaultInterval is the time between frames unless [Interval] says otherwise.
 const DefaultInterval = 500 * time.Millisecond
 
-// Source is what a [Handler] serves. A *breaker.Registry is one.
-type Source interface {
+// Snapshotter is what [Handler] serves and [Push] sends. A *breaker.Registry is one.
+type Snapshotter interface {
 	// Snapshot returns the current state.
 	Snapshot() *metrics.Snapshot
 	// Changed returns a channel that is closed when a circuit next changes state.
@@ -38,21 +40,21 @@ func Interval(d time.Duration) Option {
 // milliseconds. One below 100 is raised to that, and one that is no number is ignored.
 func AllowDelay() Option { return func(h *handler) { h.allowDelay = true } }
 
-// Handler returns a handler that streams a source's snapshots until the client leaves or the
+// Handler returns a handler that streams a registry's snapshots until the client leaves or the
 // server shuts down. The server's WriteTimeout does not end the stream.
 //
 // A frame is encoded once for all clients, and not at all while there are none. The handler
 // has no authentication of its own: mount it where command names may be seen.
-func Handler(source Source, options ...Option) http.Handler {
+func Handler(reg Snapshotter, options ...Option) http.Handler {
 	hub := func(encode func([]byte, *metrics.Snapshot, time.Time) []byte) *fanout.Hub[[]byte] {
 		size := 0
 		return fanout.New(func() []byte {
-			frame := encode(make([]byte, 0, size+size/8), source.Snapshot(), time.Now())
+			frame := encode(make([]byte, 0, size+size/8), reg.Snapshot(), time.Now())
 			size = len(frame)
 			return frame
-		}, source.Changed)
+		}, reg.Changed)
 	}
-	h := &handler{interval: DefaultInterval, hystrix: hub(appendHystrix), native: hub(appendNative)}
+	h := &handler{interval: DefaultInterval, hystrix: hub(hystrix.Append), native: hub(native.Append)}
 	for _, option := range options {
 		option(h)
 	}
@@ -81,7 +83,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("Cache-Control", "no-cache, no-store, max-age=0, must-revalidate")
 	header.Set("Pragma", "no-cache")
 	header.Set("X-Accel-Buffering", "no") // or nginx holds events back
-	header.Add("Vary", encodingHeader)
+	header.Add("Vary", native.RequestHeader)
 	if r.Method == http.MethodHead {
 		return
 	}
@@ -89,11 +91,11 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := h.shutdowns.Context(r)
 	defer cancel()
 	out := &frameWriter{w: w, control: http.NewResponseController(w)}
-	defer context.AfterFunc(ctx, out.hurry)()
-	defer out.hurry()
+	defer context.AfterFunc(ctx, out.setFinalDeadline)()
+	defer out.setFinalDeadline()
 	w.WriteHeader(http.StatusOK)
 	hub := h.hystrix
-	if r.Header.Get(encodingHeader) == nativeEncoding {
+	if r.Header.Get(native.RequestHeader) == native.Encoding {
 		hub = h.native
 	}
 	interval := h.interval

@@ -162,12 +162,15 @@ func TestMountsInEcho(t *testing.T) {
 			server.EnableHTTP2, server.Config.WriteTimeout = true, 200*ms
 			start(server)
 			defer server.Close()
-			ctx, cancel := context.WithCancel(t.Context())
-			defer cancel()
-			feed := stream.NewFeed("service", nil, stream.DefaultLimits())
-			go func() { _ = feed.Follow(ctx, server.Client(), server.URL) }()
-			testkit.Eventually(t, func(t *assert.CollectT) { assert.Greater(t, feed.Status().Events, int64(50)) })
-			assert.NotNil(t, feed.Snapshot().Find(m.Command, "Get"))
+			response, err := server.Client().Get(server.URL)
+			require.NoError(t, err)
+			defer func() { _ = response.Body.Close() }()
+			// These take longer than the server's WriteTimeout.
+			lines := bufio.NewScanner(response.Body)
+			for frames := 0; frames < 50; {
+				require.True(t, lines.Scan(), lines.Err())
+				frames += strings.Count(lines.Text(), `"name":"Get"`)
+			}
 		})
 	}
 	assert.Empty(t, log.String())

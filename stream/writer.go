@@ -17,8 +17,8 @@ type frameWriter struct {
 	w       http.ResponseWriter
 	control *http.ResponseController
 
-	// mu makes hurry's deadline the last one set. It also keeps hurry from touching the
-	// response after the handler has returned, since the handler calls it first.
+	// mu guards ending and the response's deadline, so that the final deadline is the last one set.
+	// The handler sets it before returning, after which nothing touches the response.
 	mu     sync.Mutex
 	ending bool
 }
@@ -42,8 +42,8 @@ func (f *frameWriter) setDeadline(t time.Time) {
 	}
 }
 
-// hurry cuts short a write to a client that has stopped reading.
-func (f *frameWriter) hurry() {
+// setFinalDeadline cuts short a write to a client that has stopped reading.
+func (f *frameWriter) setFinalDeadline() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !f.ending {

@@ -1,5 +1,5 @@
-// Package web is the dashboard's page and the WebSocket that keeps it live. The templates
-// and static files are embedded, so the program needs nothing beside it.
+// Package web is the dashboard's page. The templates and static files are embedded,
+// so the program needs nothing beside it.
 package web
 
 import (
@@ -9,9 +9,6 @@ import (
 	"net/http"
 
 	"github.com/labstack/echo/v4"
-
-	"github.com/fusebox/fusebox/aggregate"
-	"github.com/fusebox/fusebox/internal/api"
 )
 
 var (
@@ -25,11 +22,10 @@ var (
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
 	"connect-src 'self'; base-uri 'none'; form-action 'none'"
 
-// Mount adds the page, its files and its WebSocket to a router. A viewer who sends a message
-// of more than maxIncoming bytes is dropped.
-func Mount(router *echo.Echo, server *api.Server, maxIncoming int64) {
+// Mount adds the page and its files to a router. The page expects the routes of docs/api.md beside it.
+func Mount(router *echo.Echo) {
 	page := template.Must(template.ParseFS(templateFiles, "templates/*.html"))
-	router.Match(api.Read, "/", func(c echo.Context) error {
+	router.Match([]string{http.MethodGet, http.MethodHead}, "/", func(c echo.Context) error {
 		var html bytes.Buffer
 		if err := page.ExecuteTemplate(&html, "index.html", struct{ Cluster string }{c.QueryParam("cluster")}); err != nil {
 			return err
@@ -38,7 +34,4 @@ func Mount(router *echo.Echo, server *api.Server, maxIncoming int64) {
 		return c.HTMLBlob(http.StatusOK, html.Bytes())
 	})
 	router.StaticFS("/static", echo.MustSubFS(staticFiles, "static"))
-	router.GET("/ws", api.PerCluster(server.Aggregator, func(cluster *aggregate.Cluster) echo.HandlerFunc {
-		return socketHandler(server, cluster, maxIncoming)
-	}))
 }

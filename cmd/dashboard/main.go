@@ -7,8 +7,8 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/fusebox/fusebox/internal/history"
-	"github.com/fusebox/fusebox/internal/program"
+	"github.com/fusebox/fusebox/cmd/internal/history"
+	"github.com/fusebox/fusebox/cmd/internal/program"
 	"github.com/fusebox/fusebox/web"
 )
 
@@ -29,16 +29,18 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err := program.Parse(about, &flags, args, stdout); err != nil {
 		return err
 	}
-	return program.Serve(ctx, about, &flags.Flags, stderr, func(r *program.Running) (_ http.Handler, err error) {
+	return program.Serve(ctx, about, &flags.Flags, stderr, func(r *program.Running) (http.Handler, error) {
 		config := r.Settings.History
 		config.Dir = cmp.Or(flags.Data, config.Dir, "fusebox-data")
-		r.Server.History, err = history.Open(config, r.Log)
+		recorded, err := history.Open(config, r.Log)
 		if err != nil {
 			return nil, err
 		}
-		r.Go(func(ctx context.Context) { r.Server.History.Run(ctx, r.Server.Aggregator.Rollups) })
-		router := r.Server.Router()
-		web.Mount(router, r.Server, r.Settings.Limits.WebSocketBytes)
+		r.Go(func(ctx context.Context) { recorded.Run(ctx, r.Aggregator.Rollups) })
+		server := r.API(recorded)
+		router := server.Router()
+		router.GET("/ws", server.Socket(r.Settings.Limits.WebSocketBytes))
+		web.Mount(router)
 		return router, nil
 	})
 }

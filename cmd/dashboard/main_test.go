@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"net/http/httptest"
 	"regexp"
 	"testing"
@@ -18,29 +17,39 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
+// startDashboard runs the program until the test ends, and returns its address.
+func startDashboard(t testing.TB, args ...string) (address string) {
+	var log testkit.Output
+	ended := make(chan error, 1)
+	go func() { ended <- run(t.Context(), append(args, "--listen", "127.0.0.1:0"), &log, &log) }()
+	t.Cleanup(func() { assert.NoError(t, <-ended) })
+	testkit.Eventually(t, func(t *assert.CollectT) {
+		address = regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(log.String())
+		require.NotEmpty(t, address)
+	})
+	return address
+}
+
 // With TestMain's check, this shows that nothing the program starts outlives run.
 func TestRunEndsItsViewersProvidersAndHistory(t *testing.T) {
 	service := httptest.NewServer(stream.Handler(testkit.NewService(testkit.Command("Get", time.Millisecond, metrics.Counts{}))))
-	defer service.Close()
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	var log testkit.Output
-	args := []string{"--listen", "127.0.0.1:0", "--data", t.TempDir(), "--targets", testkit.File(t, "targets", service.URL)}
-	ended := make(chan error, 1)
-	go func() { ended <- run(ctx, args, &log, &log) }()
-
+	t.Cleanup(service.Close)
 	var socket *websocket.Conn
+	// Cleanups run in reverse, so the viewer is still there when the program stops.
+	t.Cleanup(func() {
+		if socket != nil {
+			_ = socket.Close()
+		}
+	})
+	address := startDashboard(t, "--data", t.TempDir(), "--targets", testkit.File(t, "targets", service.URL))
 	testkit.Eventually(t, func(t *assert.CollectT) {
 		var err error
-		socket, _, err = websocket.DefaultDialer.Dial("ws://"+regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(log.String())+"/ws", nil)
+		socket, _, err = websocket.DefaultDialer.Dial("ws://"+address+"/ws", nil)
 		require.NoError(t, err)
 	})
-	defer func() { _ = socket.Close() }()
 	var state struct{ Commands []struct{ Name string } }
 	for len(state.Commands) == 0 {
 		require.NoError(t, socket.ReadJSON(&state))
 	}
 	assert.Equal(t, "Get", state.Commands[0].Name)
-	stop()
-	assert.NoError(t, <-ended)
 }

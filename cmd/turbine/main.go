@@ -6,7 +6,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/fusebox/fusebox/internal/program"
+	"github.com/fusebox/fusebox/cmd/internal/program"
 )
 
 var about = program.About{
@@ -31,5 +31,5 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if checkOnly {
 		return program.Check(ctx, about, &flags, stdout)
 	}
-	return program.Serve(ctx, about, &flags, stderr, func(r *program.Running) (http.Handler, error) { return r.Server.Router(), nil })
+	return program.Serve(ctx, about, &flags, stderr, func(r *program.Running) (http.Handler, error) { return r.API(nil).Router(), nil })
 }

@@ -1,19 +1,21 @@
 // Package natslink is what turbines and pushing services share on NATS: the connection's
-// habits, the subjects, and messages of any size.
+// settings, the subjects, and messages of any size.
 package natslink
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/fusebox/fusebox/internal/push"
 	"github.com/fusebox/fusebox/internal/slots"
-	"github.com/fusebox/fusebox/stream"
 )
+
+// DefaultFleet is the fleet of turbines whose settings name none.
+const DefaultFleet = "fusebox"
 
 // Connect returns at once even if no server answers, and keeps trying for ever. Nothing is
 // buffered meanwhile, since an old snapshot is worse than none.
@@ -33,6 +35,14 @@ func Connect(url string, options ...nats.Option) (*nats.Conn, error) {
 	return conn, nil
 }
 
+// Publisher is the part of a *nats.Conn that sends.
+type Publisher interface {
+	IsConnected() bool
+	MaxPayload() int64
+	PublishMsg(*nats.Msg) error
+	FlushWithContext(context.Context) error
+}
+
 // Subject returns one of a fleet's subjects.
 func Subject(fleet, topic string) string { return "fusebox." + fleet + "." + topic }
 
@@ -40,105 +50,15 @@ func Subject(fleet, topic string) string { return "fusebox." + fleet + "." + top
 func PushSubject(fleet string, slot int) string { return Subject(fleet, "push."+strconv.Itoa(slot)) }
 
 // Push sends a snapshot to whichever turbine has its instance's slot.
-func Push(ctx context.Context, conn *nats.Conn, fleet string, pushed stream.Pushed) error {
+func Push(ctx context.Context, conn Publisher, fleet string, report push.Report) error {
 	if !conn.IsConnected() {
 		return fmt.Errorf("not connected to NATS: %w", nats.ErrNoServers)
 	}
-	err := Send(conn, Message{PushSubject(fleet, slots.Of(stream.PushID(pushed.Instance))), pushed.Query(), pushed.Frame})
-	if err == nil && pushed.Last {
+	err := Send(conn, Message{PushSubject(fleet, slots.Of(report.InstanceID())), report.Query(), report.Frame})
+	if err == nil && report.Last {
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		return conn.FlushWithContext(ctx)
 	}
 	return err
-}
-
-// Message is a short note and a body of any size.
-type Message struct {
-	Subject, Note string
-	Body          []byte
-}
-
-const (
-	noteHeader = "Fusebox-Note"
-	// partHeader is the message's id, this part's offset, and the whole size.
-	partHeader = "Fusebox-Part"
-)
-
-// Send splits a message that is larger than the server takes.
-func Send(conn *nats.Conn, m Message) error {
-	const headerRoom = 200
-	room, id := int(conn.MaxPayload())-len(m.Note)-headerRoom, rand.Text()
-	if room <= 0 {
-		return nats.ErrMaxPayload
-	}
-	for offset := 0; offset == 0 || offset < len(m.Body); offset += room {
-		header := nats.Header{noteHeader: {m.Note}, partHeader: {fmt.Sprint(id, " ", offset, " ", len(m.Body))}}
-		if err := conn.PublishMsg(&nats.Msg{Subject: m.Subject, Header: header, Data: m.Body[offset:min(offset+room, len(m.Body))]}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Assembler puts split messages together again. It is not safe for concurrent use.
-type Assembler struct {
-	// MaxBytes bounds one message, and a few times that bounds all the unfinished ones.
-	MaxBytes int
-	pending  map[string]*unfinished
-	held     int
-}
-
-type unfinished struct {
-	body    []byte
-	started time.Time
-}
-
-// Add returns a message once its last part has come. One that lost a part is dropped.
-func (a *Assembler) Add(part *nats.Msg) (m Message, complete bool, err error) {
-	var id string
-	var offset, size int
-	if _, err := fmt.Sscan(part.Header.Get(partHeader), &id, &offset, &size); err != nil {
-		return m, false, nil //nolint:nilerr // It is not ours: a server's status message, say.
-	}
-	m = Message{part.Subject, part.Header.Get(noteHeader), part.Data}
-	switch {
-	case size > a.MaxBytes:
-		return m, false, &stream.LimitError{What: "a message on NATS is too large", Key: "eventBytes", Limit: a.MaxBytes}
-	case offset == 0 && len(part.Data) >= size:
-		return m, true, nil
-	case offset == 0:
-		a.begin(id)
-	}
-	u := a.pending[id]
-	if u == nil || offset != len(u.body) || a.held > 4*a.MaxBytes {
-		a.drop(id)
-		return m, false, nil
-	}
-	u.body, a.held = append(u.body, part.Data...), a.held+len(part.Data)
-	m.Body = u.body
-	if len(u.body) < size {
-		return m, false, nil
-	}
-	a.drop(id)
-	return m, true, nil
-}
-
-func (a *Assembler) begin(id string) {
-	if a.pending == nil {
-		a.pending = map[string]*unfinished{}
-	}
-	for old, u := range a.pending {
-		if old == id || time.Since(u.started) > 5*time.Second {
-			a.drop(old)
-		}
-	}
-	a.pending[id] = &unfinished{started: time.Now()}
-}
-
-func (a *Assembler) drop(id string) {
-	if u := a.pending[id]; u != nil {
-		a.held -= len(u.body)
-		delete(a.pending, id)
-	}
 }

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -30,10 +28,12 @@ func parseDocuments(text string, allowList bool) (documents [][]Entry, err error
 	f := flattener{room: max(smallestRoom, maxGrowth*len(text))}
 	for {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return documents, nil
-		} else if err != nil {
-			return nil, withHint(err)
+		}
+		if err != nil {
+			return nil, withHint(err, text)
 		}
 		for _, root := range document.Content {
 			if root.Kind != yaml.MappingNode && root.Tag != "!!null" && !allowList {
@@ -47,39 +47,22 @@ func parseDocuments(text string, allowList bool) (documents [][]Entry, err error
 	}
 }
 
-func withHint(err error) error {
-	if strings.Contains(err.Error(), "cannot start any token") {
-		return fmt.Errorf("%w; indent with spaces and not tabs, and put quotes around a value that starts with @, %% or `", err)
-	}
-	return err
-}
-
-// DecodeYAML fills in a struct or a list from a file's one document. An unknown key is an error.
-func DecodeYAML(text string, into any) error {
-	// This applies the limits on aliases and nesting.
-	documents, err := parseDocuments(text, true)
-	if err != nil || len(documents) == 0 {
+// withHint adds advice to a syntax error at a character that YAML does not allow there.
+func withHint(err error, text string) error {
+	syntax, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok || syntax.Stage != yaml.ScannerStage {
 		return err
 	}
-	if slices.ContainsFunc(documents[1:], func(entries []Entry) bool { return len(entries) > 0 }) {
-		return errors.New("has several documents; remove the --- between them")
+	lines := strings.Split(text, "\n")
+	if syntax.Mark.Line < 1 || syntax.Mark.Line > len(lines) {
+		return err
 	}
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	decoder.KnownFields(true)
-	if err := decoder.Decode(into); err != nil {
-		message := quotedValue.ReplaceAllString(goType.ReplaceAllString(err.Error(), " is not a setting here"), "")
-		return errors.New(strings.Join(strings.Fields(plainWords.Replace(message)), " "))
+	line, column := []rune(lines[syntax.Mark.Line-1]), syntax.Mark.Column
+	if column < 1 || column > len(line) || !strings.ContainsRune("\t@%`", line[column-1]) {
+		return err
 	}
-	return nil
+	return fmt.Errorf("%w; indent with spaces and not tabs, and put quotes around a value that starts with @, %% or `", err)
 }
-
-var (
-	plainWords = strings.NewReplacer("yaml: construct errors:", "", "cannot construct", "found", "!!str", "text", "!!map", "a mapping",
-		"!!seq", "a list", "!!int", "a number", " into ", " in place of ", "time.Duration", "a duration such as 10s")
-	goType = regexp.MustCompile(` not found in type [^\n;]*`)
-	// The library quotes the start of a value that has the wrong type, which may be a secret.
-	quotedValue = regexp.MustCompile(" `[^`]*`")
-)
 
 func (f *flattener) walk(key string, node *yaml.Node, depth int) error {
 	f.room -= 1 + len(key) + len(node.Value)

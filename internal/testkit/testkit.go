@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"sync"
 	"testing"
@@ -48,6 +49,35 @@ func Read(t testing.TB, name string) string {
 func Testdata(t testing.TB, name string) []byte {
 	t.Helper()
 	return []byte(Read(t, "testdata/"+name))
+}
+
+// Streams returns every stream under testdata.
+func Streams(t testing.TB) (streams [][]byte) {
+	files, _ := filepath.Glob(Root("testdata", "streams", "*.sse"))
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		content, err := os.ReadFile(file)
+		require.NoError(t, err)
+		streams = append(streams, content)
+	}
+	return streams
+}
+
+// CodeBlocks returns the fenced blocks of one language in a page of the docs.
+func CodeBlocks(t testing.TB, page, language string) (blocks []string) {
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(Read(t, page), -1) {
+		blocks = append(blocks, match[1])
+	}
+	return blocks
+}
+
+// Dig returns what is under some keys in decoded JSON or YAML, or nil.
+func Dig(value any, keys ...string) any {
+	for _, key := range keys {
+		object, _ := value.(map[string]any)
+		value = object[key]
+	}
+	return value
 }
 
 // File writes a file in a temporary folder, and returns its path.

@@ -1,4 +1,4 @@
-// Package wait is time.Sleep with a context.
+// Package wait has the pauses of loops that retry: time.Sleep with a context, and backoff.
 package wait
 
 import (

@@ -9,11 +9,12 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/fusebox/fusebox/internal/natslink"
+	"github.com/fusebox/fusebox/internal/push"
 	"github.com/fusebox/fusebox/stream"
 )
 
 // DefaultFleet is the fleet of turbines whose settings name none.
-const DefaultFleet = "fusebox"
+const DefaultFleet = natslink.DefaultFleet
 
 // Start connects to NATS and pushes to the default fleet, as [stream.Push] does over HTTP:
 //
@@ -21,16 +22,16 @@ const DefaultFleet = "fusebox"
 //
 // The URL may hold a user name and password, or a token. stop sends a last snapshot and closes
 // the connection.
-func Start(source stream.Source, url string, options ...stream.PushOption) (stop func() error) {
+func Start(reg stream.Snapshotter, url string, options ...stream.PushOption) (stop func() error) {
 	// Connecting can take seconds, and is no reason to hold up a service's start.
 	connect := sync.OnceValues(func() (*nats.Conn, error) { return natslink.Connect(url) })
-	stopPushing := stream.PushWith(source, func(ctx context.Context, pushed stream.Pushed) error {
+	stopPushing := push.NewSender(reg, options).Start(stream.DefaultInterval, func(ctx context.Context, report push.Report) error {
 		conn, err := connect()
 		if err != nil {
 			return err
 		}
-		return natslink.Push(ctx, conn, DefaultFleet, pushed)
-	}, options...)
+		return natslink.Push(ctx, conn, DefaultFleet, report)
+	})
 	return func() error {
 		err := stopPushing()
 		conn, _ := connect()
@@ -41,8 +42,8 @@ func Start(source stream.Source, url string, options ...stream.PushOption) (stop
 
 // StartOn is [Start] on a connection of your own, such as one with TLS or a credentials file,
 // and for any fleet. It leaves the connection open.
-func StartOn(source stream.Source, conn *nats.Conn, fleet string, options ...stream.PushOption) (stop func() error) {
-	return stream.PushWith(source, func(ctx context.Context, pushed stream.Pushed) error {
-		return natslink.Push(ctx, conn, fleet, pushed)
-	}, options...)
+func StartOn(reg stream.Snapshotter, conn *nats.Conn, fleet string, options ...stream.PushOption) (stop func() error) {
+	return push.NewSender(reg, options).Start(stream.DefaultInterval, func(ctx context.Context, report push.Report) error {
+		return natslink.Push(ctx, conn, fleet, report)
+	})
 }

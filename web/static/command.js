@@ -23,7 +23,7 @@ function showHosts({ instances, hosts, partial, worstHost, slowestHost }) {
   setText(byId("hosts-note"), partial ? "Partial: some turbine's hosts are missing" : note);
   // A host that is slow without failing would otherwise be lost among those with a stray error.
   const standsOut = (/** @type {{id: string}} */ host) => Number(host.id === worstHost || host.id === slowestHost);
-  setList(byId("hosts"), instances.toSorted((a, b) => standsOut(b) - standsOut(a)).map((host) => ({ ...host, outlier: standsOut(host) })), (host) => {
+  setList(byId("hosts"), instances.map((host) => ({ ...host, outlier: standsOut(host) })), (host) => {
     const bar = create("div");
     bar.style.width = `${host.errorPercent}%`;
     const number = (/** @type {string} */ text) => styled("td", "n", text);

@@ -1,0 +1,74 @@
+package aggregate
+
+import (
+	"time"
+
+	"github.com/fusebox/fusebox/metrics"
+)
+
+// Source is how one instance's figures reach an aggregator: a stream, a push, or anything else.
+// Each source keeps its own pace, and so decides by itself when its figures are stale.
+type Source interface {
+	// Status returns how the source is faring now. It is called with the cluster's lock held, so it
+	// must be quick and must not call the aggregator.
+	Status() Status
+}
+
+// State is how far an instance's figures can be trusted. Only Up counts toward the rollup.
+type State string
+
+// The states of an instance.
+const (
+	Connecting State = "connecting" // nothing heard yet, and nothing has gone wrong
+	Up         State = "up"
+	Stale      State = "stale" // silent for too long
+	Down       State = "down"  // the last attempt failed or ended
+)
+
+// Status is a [Source] at one moment.
+type Status struct {
+	State State
+	// Problem says why the instance is not counted, or has nothing to count.
+	Problem error
+	// Figures must be set if the state is Up.
+	Figures Figures
+	// Since is when the source began its present attempt to get figures.
+	Since time.Time
+	// LastHeard is zero if nothing has ever arrived.
+	LastHeard time.Time
+	// Events counts all that the source has read, and Broken all that it has skipped. LastBroken says
+	// what was wrong with the last of those.
+	Events, Broken int64
+	LastBroken     error
+
+	// Hosts, Via, Partial and AlsoPushes are those of the snapshot that Figures holds.
+	Hosts               int64
+	Via                 map[string]int64
+	Partial, AlsoPushes bool
+	// Origin, IsRollup and ExpectedHosts outlast a connection, so that it is known what is missing
+	// while the source is down. IsRollup means that the instance is another aggregator.
+	Origin        string
+	IsRollup      bool
+	ExpectedHosts int64
+	// Secondary marks a source that counts only while no other brings the same origin, as a push does.
+	Secondary bool
+}
+
+// Figures is the latest snapshot of one instance.
+type Figures interface {
+	// AddTo merges in all of it.
+	AddTo(*metrics.Merger)
+	// Series returns a copy of one series, if the instance has it.
+	Series(metrics.Key) (metrics.Series, bool)
+}
+
+// Instance is a source's status, and what its cluster makes of it.
+type Instance struct {
+	ID     string
+	Source Source
+	Status
+	// Counted is whether it is in the rollup.
+	Counted bool
+	// duplicate means that nothing is missing without it, since another brings the same figures.
+	duplicate bool
+}

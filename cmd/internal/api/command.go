@@ -1,0 +1,90 @@
+package api
+
+import (
+	"math"
+	"net/http"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/fusebox/fusebox/aggregate"
+	"github.com/fusebox/fusebox/internal/setting"
+	"github.com/fusebox/fusebox/metrics"
+)
+
+// CommandDetails is one command with its hosts.
+type CommandDetails struct {
+	Command
+	Settings     []Setting  `json:"settings"`
+	Distribution []Bin      `json:"distribution"`
+	Instances    []Instance `json:"instances"`
+	Partial      bool       `json:"partial"`
+}
+
+// Setting is the lowest and highest value among the hosts. A flag is 0 or 1.
+type Setting struct {
+	Name string `json:"name"`
+	Min  int32  `json:"min"`
+	Max  int32  `json:"max"`
+}
+
+// Bin is the calls whose latency was in a range.
+type Bin struct {
+	FromMs float64 `json:"fromMs"`
+	ToMs   float64 `json:"toMs"`
+	Calls  float64 `json:"calls"`
+}
+
+func newInstanceQuery(c echo.Context, cluster *aggregate.Cluster) (instanceQuery, error) {
+	limit, err := limitParam(c, math.MaxInt32)
+	return instanceQuery{Cluster: cluster.Name(), Search: c.QueryParam("search"), Limit: limit}, err
+}
+
+func (s *Server) instances(c echo.Context, cluster *aggregate.Cluster) error {
+	q, err := newInstanceQuery(c, cluster)
+	if err != nil {
+		return err
+	}
+	return c.JSON(http.StatusOK, s.listInstances(c.Request().Context(), q))
+}
+
+func (s *Server) command(c echo.Context, cluster *aggregate.Cluster) error {
+	q, err := newInstanceQuery(c, cluster)
+	if err != nil {
+		return err
+	}
+	q.Command = c.QueryParam("name")
+	if q.Command == "" {
+		return refuse(http.StatusBadRequest, "name the command, as in ?name=GetUser")
+	}
+	rollup := cluster.Snapshot()
+	series := rollup.Find(metrics.Command, q.Command)
+	if series == nil {
+		return refuse(http.StatusNotFound, "no host of %q reports a command named %q", cluster.Name(), q.Command)
+	}
+	command := newCommand(series)
+	q.Outliers = []string{command.WorstHost, command.SlowestHost}
+	hosts := s.listInstances(c.Request().Context(), q)
+	reply := CommandDetails{command, []Setting{}, distribution(&series.Histogram), hosts.Instances, hosts.Partial || rollup.Partial}
+	for id, row := range setting.Reported {
+		if r, known := series.Settings.Get(id); known {
+			reply.Settings = append(reply.Settings, Setting{row.Wire, r.Min, r.Max})
+		}
+	}
+	return c.JSON(http.StatusOK, reply)
+}
+
+// distribution returns the bins that have calls. They are equally wide on a logarithmic scale.
+func distribution(h *metrics.Histogram) []Bin {
+	const binsPerDecade = 20
+	edgeMs := func(bin float64) float64 { return math.Pow(10, bin/binsPerDecade-3) }
+	bins := []Bin{}
+	for micros, calls := range h.Values() {
+		// The nudge keeps a round value from falling just short of its own edge.
+		bin := math.Floor(binsPerDecade*math.Log10(float64(max(1, micros))) + 1e-9)
+		if len(bins) == 0 || bins[len(bins)-1].FromMs != edgeMs(bin) {
+			bins = append(bins, Bin{FromMs: edgeMs(bin), ToMs: edgeMs(bin + 1)})
+		}
+		bins[len(bins)-1].Calls += calls
+	}
+	return bins
+}

@@ -1,0 +1,66 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/fusebox/fusebox/aggregate"
+	"github.com/fusebox/fusebox/internal/promexport"
+	"github.com/fusebox/fusebox/metrics"
+)
+
+func (s *Server) metricsHandler() http.Handler {
+	registry := prometheus.NewRegistry()
+	rollups := promexport.New("fusebox_cluster", "cluster")
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(unchecked(func(out chan<- prometheus.Metric) {
+		for _, cluster := range s.Aggregator.Clusters() {
+			rollup := cluster.Snapshot()
+			rollups.Collect(out, rollup, cluster.Name())
+			collectHealth(out, cluster, rollup)
+		}
+		for _, p := range s.Providers.Statuses() {
+			out <- promexport.Metric(providerUp, prometheus.GaugeValue, float64(metrics.Flag(p.Problem == "")), p.Name)
+		}
+		read, broken := s.Sources.Events()
+		out <- promexport.Metric(eventsRead, prometheus.CounterValue, float64(read))
+		out <- promexport.Metric(eventsDropped, prometheus.CounterValue, float64(broken))
+	}))
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8})
+}
+
+// unchecked is a collector that does not list its metrics beforehand.
+type unchecked func(chan<- prometheus.Metric)
+
+func (unchecked) Describe(chan<- *prometheus.Desc)       {}
+func (c unchecked) Collect(out chan<- prometheus.Metric) { c(out) }
+
+func desc(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("fusebox_"+name, help, labels, nil)
+}
+
+var (
+	clusterHosts   = desc("cluster_hosts", "Hosts in the rollup.", "cluster")
+	clusterMissing = desc("cluster_missing_hosts", "Hosts that belong in the rollup and are not reporting.", "cluster")
+	clusterPartial = desc("cluster_partial", "1 while a whole part of the fleet is missing.", "cluster")
+	instanceCount  = desc("instances", "Instances that this program follows itself, by state.", "cluster", "state")
+	providerUp     = desc("provider_up", "1 if the provider's last answer was good.", "provider")
+	eventsRead     = desc("events_read_total", "Events read from sources.")
+	eventsDropped  = desc("events_dropped_total", "Events skipped because they were broken.")
+)
+
+func collectHealth(out chan<- prometheus.Metric, cluster *aggregate.Cluster, rollup *metrics.Snapshot) {
+	for d, value := range map[*prometheus.Desc]int64{clusterHosts: rollup.Hosts, clusterMissing: rollup.MissingHosts, clusterPartial: metrics.Flag(rollup.Partial)} {
+		out <- promexport.Metric(d, prometheus.GaugeValue, float64(value), cluster.Name())
+	}
+	byState := map[aggregate.State]float64{}
+	for _, in := range cluster.Instances() {
+		byState[in.State]++
+	}
+	for state := range stateRank {
+		out <- promexport.Metric(instanceCount, prometheus.GaugeValue, byState[state], cluster.Name(), string(state))
+	}
+}

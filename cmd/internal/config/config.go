@@ -1,0 +1,150 @@
+// Package config reads the file given to --config: Fusebox's own YAML, or an existing Netflix or
+// Spring Turbine's, which is translated into the same structure. docs/turbine.md describes both.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"time"
+
+	"github.com/fusebox/fusebox/cmd/internal/auth"
+	"github.com/fusebox/fusebox/cmd/internal/credentials"
+	"github.com/fusebox/fusebox/cmd/internal/discovery"
+	"github.com/fusebox/fusebox/cmd/internal/fleet"
+	"github.com/fusebox/fusebox/cmd/internal/history"
+	"github.com/fusebox/fusebox/cmd/internal/source"
+	"github.com/fusebox/fusebox/internal/natslink"
+	"github.com/fusebox/fusebox/internal/propfile"
+	"github.com/fusebox/fusebox/internal/textfile"
+	"github.com/fusebox/fusebox/internal/wire"
+	"github.com/fusebox/fusebox/stream"
+)
+
+// Settings is all that a program can be told.
+type Settings struct {
+	Listen    string             `yaml:"listen"`
+	Clusters  map[string]Cluster `yaml:"clusters"`
+	Providers []Provider         `yaml:"providers"`
+	// Auth is for the targets and turbines that have none of their own.
+	Auth       credentials.Auth `yaml:"auth"`
+	Intervals  Intervals        `yaml:"intervals"`
+	Limits     Limits           `yaml:"limits"`
+	Access     auth.Config      `yaml:"access"`
+	AcceptPush bool             `yaml:"acceptPush"`
+	NATS       fleet.Config     `yaml:"nats"`
+	History    history.Config   `yaml:"history"`
+
+	// Placement completes the hosts in a --targets file, as an old Turbine's URL suffix does.
+	Placement discovery.Placement `yaml:"-"`
+	// Warnings names what an old Turbine's file asks for and does not get.
+	Warnings []string `yaml:"-"`
+}
+
+// Cluster is a fixed list of targets.
+type Cluster struct {
+	Targets           []Target `yaml:"targets"`
+	discovery.Address `yaml:",inline"`
+	Auth              *credentials.Auth `yaml:"auth"`
+}
+
+// Target is written as its address alone, or as a mapping when it has credentials of its own.
+type Target struct {
+	URL  string            `yaml:"url"`
+	Auth *credentials.Auth `yaml:"auth"`
+}
+
+// UnmarshalYAML takes both forms.
+func (t *Target) UnmarshalYAML(decode func(any) error) error {
+	if decode(&t.URL) == nil {
+		return nil
+	}
+	type mapping Target
+	return decode((*mapping)(t))
+}
+
+// Provider is a registry or a file of targets.
+type Provider struct {
+	discovery.Config `yaml:",inline"`
+	// Auth is for the registry, and TargetAuth for the instances that it lists.
+	Auth       *credentials.Auth `yaml:"auth"`
+	TargetAuth *credentials.Auth `yaml:"targetAuth"`
+}
+
+// Intervals is how often things happen.
+type Intervals struct {
+	Stream    time.Duration `yaml:"stream"`
+	Discovery time.Duration `yaml:"discovery"`
+	Stale     time.Duration `yaml:"stale"`
+}
+
+// Limits is what sources, files and clients may bring.
+type Limits struct {
+	wire.Limits    `yaml:",inline"`
+	Instances      int           `yaml:"instances"`
+	RegistryBytes  int64         `yaml:"registryBytes"`
+	Clients        int           `yaml:"clients"`
+	WebSocketBytes int64         `yaml:"webSocketBytes"`
+	HistoryRange   time.Duration `yaml:"historyRange"`
+}
+
+// Default returns the settings of a program that has no file.
+func Default() *Settings {
+	return &Settings{
+		Intervals: Intervals{stream.DefaultInterval, discovery.DefaultInterval, source.DefaultStaleAfter},
+		Limits: Limits{
+			Limits: *wire.DefaultLimits(), Instances: source.DefaultMaxPushers, RegistryBytes: discovery.DefaultMaxBytes,
+			Clients: 2000, WebSocketBytes: 1 << 10, HistoryRange: 400 * 24 * time.Hour,
+		},
+		NATS:    fleet.Config{Fleet: natslink.DefaultFleet},
+		History: history.DefaultConfig(),
+	}
+}
+
+// Load reads a file of at most maxBytes.
+func Load(path string, maxBytes int64) (*Settings, error) {
+	text, err := textfile.Read(path, maxBytes)
+	if err != nil {
+		return nil, err
+	}
+	s := Default()
+	file, err := propfile.Parse(path, text, nil)
+	if err != nil {
+		return nil, err
+	}
+	if isOldTurbines(path, file) {
+		err = s.translate(file)
+	} else {
+		err = propfile.DecodeYAML(text, s)
+	}
+	if err == nil {
+		err = s.validate()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	s.resolvePaths(filepath.Dir(path))
+	return s, nil
+}
+
+var fleetName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+func (s *Settings) validate() error {
+	if !fleetName.MatchString(s.NATS.Fleet) {
+		return errors.New("nats.fleet: expected letters, digits, - and _")
+	}
+	if s.Intervals.Stream < 10*time.Millisecond || s.Intervals.Stream >= source.DefaultStaleAfter {
+		return errors.New("intervals.stream: expected at least 10ms, and under 10s or readers take the stream for stale")
+	}
+	for section, numbers := range map[string]any{"intervals": &s.Intervals, "limits": &s.Limits, "history": &s.History} {
+		values := reflect.ValueOf(numbers).Elem()
+		for _, field := range reflect.VisibleFields(values.Type()) {
+			if v := values.FieldByIndex(field.Index); field.IsExported() && v.CanInt() && v.Int() <= 0 {
+				return fmt.Errorf("%s.%s: must be above 0", section, field.Tag.Get("yaml"))
+			}
+		}
+	}
+	return nil
+}

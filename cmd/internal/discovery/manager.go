@@ -1,0 +1,144 @@
+package discovery
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/fusebox/fusebox/cmd/internal/explain"
+	"github.com/fusebox/fusebox/internal/wire"
+)
+
+// List is targets by cluster, and then by [Target.ID].
+type List map[string]map[string]Target
+
+// NewList returns a list in which a target that is given twice for a cluster stands once, as it was first given.
+func NewList(targets ...Target) List {
+	list := List{}
+	for _, target := range targets {
+		list.add(target.ID(), target)
+	}
+	return list
+}
+
+func (l List) add(id string, target Target) {
+	if l[target.Cluster] == nil {
+		l[target.Cluster] = map[string]Target{}
+	}
+	if _, listed := l[target.Cluster][id]; !listed {
+		l[target.Cluster][id] = target
+	}
+}
+
+// ProviderStatus is how a provider is faring.
+type ProviderStatus struct {
+	Name    string
+	Targets int
+	// Problem is why its last answer was an error, or empty.
+	Problem string
+}
+
+// Manager runs some providers, and joins their lists. It is safe for concurrent use.
+type Manager struct {
+	providers  []Provider
+	maxTargets int
+	log        *slog.Logger
+	ready      chan struct{}
+
+	// updating passes lists on one at a time and in order, and guards lists. It is taken before mu.
+	updating sync.Mutex
+	lists    map[string]List
+
+	// mu guards statuses, which has the providers that have answered.
+	mu       sync.Mutex
+	statuses map[string]ProviderStatus
+}
+
+// NewManager returns a manager of providers with different names, each of which may list up to maxTargets.
+func NewManager(providers []Provider, maxTargets int, log *slog.Logger) *Manager {
+	return &Manager{
+		providers: providers, maxTargets: maxTargets, log: log,
+		ready: make(chan struct{}), lists: map[string]List{}, statuses: map[string]ProviderStatus{},
+	}
+}
+
+// Run calls follow with all the targets whenever a provider has a list, until ctx ends.
+// A provider that fails keeps its last list.
+func (m *Manager) Run(ctx context.Context, follow func(List)) {
+	var running, unanswered sync.WaitGroup
+	unanswered.Add(len(m.providers))
+	for _, provider := range m.providers {
+		answered := sync.OnceFunc(unanswered.Done)
+		running.Go(func() {
+			defer answered()
+			provider.Run(ctx, func(targets []Target, err error) {
+				m.update(provider.Name, targets, err, follow)
+				answered()
+			})
+		})
+	}
+	unanswered.Wait()
+	close(m.ready)
+	running.Wait()
+}
+
+// Ready is closed once each provider has given its first answer, and that has been passed on.
+func (m *Manager) Ready() <-chan struct{} { return m.ready }
+
+func (m *Manager) update(name string, targets []Target, err error, follow func(List)) {
+	if len(targets) > m.maxTargets {
+		err = &wire.LimitError{What: "it lists too many targets", Key: "instances", Limit: m.maxTargets}
+	}
+	m.updating.Lock()
+	defer m.updating.Unlock()
+	if isUsable(err) {
+		m.lists[name] = NewList(targets...)
+		follow(m.joined())
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	earlier := m.statuses[name]
+	status := ProviderStatus{Name: name, Targets: earlier.Targets, Problem: explain.Error(err)}
+	if isUsable(err) {
+		status.Targets = len(targets)
+	}
+	if status.Problem != "" && status.Problem != earlier.Problem {
+		m.log.Warn("cannot list targets", "provider", name, "reason", status.Problem)
+	}
+	m.statuses[name] = status
+}
+
+// isUsable reports whether the list that came with an error, or with none, can be followed.
+func isUsable(err error) bool {
+	_, onlySkipped := errors.AsType[*SkippedError](err)
+	return err == nil || onlySkipped
+}
+
+// joined needs m.updating.
+func (m *Manager) joined() List {
+	all := List{}
+	// In a fixed order, so that the same provider wins each time two list one target.
+	for _, name := range slices.Sorted(maps.Keys(m.lists)) {
+		for _, targets := range m.lists[name] {
+			for id, target := range targets {
+				all.add(id, target)
+			}
+		}
+	}
+	return all
+}
+
+// Statuses returns that of each provider that has answered, sorted by name.
+func (m *Manager) Statuses() []ProviderStatus {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var statuses []ProviderStatus
+	for _, name := range slices.Sorted(maps.Keys(m.statuses)) {
+		statuses = append(statuses, m.statuses[name])
+	}
+	return statuses
+}

@@ -1,0 +1,33 @@
+package feed_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/fusebox/fusebox/cmd/internal/feed"
+	"github.com/fusebox/fusebox/internal/testkit"
+	"github.com/fusebox/fusebox/internal/wire"
+)
+
+// BenchmarkReadStream reads 30 frames of 20 commands, no two of them alike.
+func BenchmarkReadStream(b *testing.B) {
+	for name, encoding := range map[string]string{"hystrix": asHystrix, "native": asNative} {
+		b.Run(name, func(b *testing.B) {
+			var frames strings.Builder
+			for _, snapshot := range testkit.BusySnapshots(30, 20) {
+				frames.WriteString(encode(snapshot, encoding))
+			}
+			f := feed.New("host", func() {}, wire.DefaultLimits())
+			b.SetBytes(int64(frames.Len()))
+			b.ReportAllocs()
+			for b.Loop() {
+				if err := f.ReadStream(strings.NewReader(frames.String())); err != nil {
+					b.Fatal(err)
+				}
+			}
+			require.Zero(b, f.Status().Broken)
+		})
+	}
+}

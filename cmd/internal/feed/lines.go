@@ -1,0 +1,62 @@
+package feed
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/fusebox/fusebox/internal/wire"
+)
+
+const readBuffer = 8 << 10
+
+// lineReader returns lines without copying, unless they are longer than its buffer.
+// bufio.Scanner would search such a line from its start after every read.
+type lineReader struct {
+	in     *bufio.Reader
+	limits *wire.Limits
+	long   []byte
+}
+
+// next returns a line without its ending. With an error, it is what came before the error.
+func (l *lineReader) next() ([]byte, error) {
+	line, err := l.in.ReadSlice('\n')
+	if errors.Is(err, bufio.ErrBufferFull) {
+		line, err = l.readLong(line)
+	}
+	if len(line) > l.limits.EventBytes {
+		return nil, l.limits.EventTooLarge()
+	}
+	return bytes.TrimRight(line, "\r\n"), err
+}
+
+// readLong gathers what does not fit in l.long in pieces, and joins them only if the line ends in
+// time. Growing one slice would make an endless line cost several times the limit.
+func (l *lineReader) readLong(piece []byte) ([]byte, error) {
+	l.long = l.long[:0]
+	var overflow [][]byte
+	size, err := 0, bufio.ErrBufferFull
+	for {
+		size += len(piece)
+		switch {
+		case size > l.limits.EventBytes:
+			return nil, l.limits.EventTooLarge()
+		case size <= cap(l.long):
+			l.long = append(l.long, piece...)
+		default:
+			overflow = append(overflow, bytes.Clone(piece))
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			break
+		}
+		piece, err = l.in.ReadSlice('\n')
+	}
+	if len(overflow) > 0 {
+		// The next line is likely to be a little longer or shorter.
+		headroom := make([]byte, size/8)
+		pieces := slices.Concat([][]byte{l.long}, overflow, [][]byte{headroom})
+		l.long = slices.Concat(pieces...)[:size]
+	}
+	return l.long, err
+}

@@ -1,0 +1,108 @@
+package feed
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/fusebox/fusebox/internal/wire"
+	"github.com/fusebox/fusebox/internal/wire/native"
+)
+
+// eventSink takes what readEvents finds.
+type eventSink interface {
+	// heard is called for a ping, a comment or any other line of the protocol without data.
+	heard()
+	// take returns an error if the data is broken, and then has changed nothing.
+	take(isNative bool, data []byte) error
+	skipped(err error)
+}
+
+// readEvents reads server-sent events until r ends.
+//
+// The SSE libraries do not fit: they wait for a blank line, which some emitters never send,
+// and copy each event more than once. Here each data line is tried as a whole event. Only
+// lines that fail are joined up, as the standard asks, and tried again.
+func readEvents(r io.Reader, sink eventSink, limits *wire.Limits) error {
+	lines := lineReader{in: bufio.NewReaderSize(r, readBuffer), limits: limits}
+	arrivals := limits.NewEventRate()
+	var isNative bool
+	var failed failedLines
+	for first := true; ; first = false {
+		line, err := lines.next()
+		if tooFast := arrivals.Add(line); tooFast != nil {
+			return tooFast
+		}
+		if first {
+			line = bytes.TrimPrefix(line, []byte("\uFEFF"))
+		}
+		name, value, hasColon := bytes.Cut(line, []byte(":"))
+		value = bytes.TrimSpace(value)
+		switch {
+		case len(line) == 0:
+			failed.retry(isNative, sink)
+			isNative = false
+		case string(name) == "data" && len(value) > 0:
+			broken := sink.take(isNative, value)
+			if broken == nil {
+				failed.retry(isNative, sink)
+				break
+			}
+			if refusal, ok := errors.AsType[*wire.LimitError](broken); ok {
+				return refusal
+			}
+			failed.add(value, broken)
+			if len(failed.data) > maxJoined {
+				failed.retry(isNative, sink)
+			}
+		case string(name) == "event":
+			isNative = string(value) == native.EventName
+		case hasColon && isProtocolField(name):
+			sink.heard()
+		}
+		if err != nil {
+			failed.retry(isNative, sink)
+			return err
+		}
+	}
+}
+
+// isProtocolField keeps a page of text, served in place of a stream, from passing for pings.
+func isProtocolField(name []byte) bool {
+	switch string(name) {
+	case "", "ping", "id", "retry", "data":
+		return true
+	}
+	return false
+}
+
+// maxJoined bounds an event that spans lines. No emitter sends one, but a proxy may fold a line.
+const maxJoined = 1 << 20
+
+// failedLines is consecutive data lines that were not events by themselves.
+type failedLines struct {
+	data  []byte
+	count int
+	first error
+}
+
+func (f *failedLines) add(line []byte, err error) {
+	f.count++
+	if f.count == 1 {
+		f.first = err
+	}
+	f.data = append(append(f.data, line[:min(len(line), maxJoined)]...), '\n')
+}
+
+func (f *failedLines) retry(isNative bool, sink eventSink) {
+	if f.count == 0 {
+		return
+	}
+	if f.count == 1 || sink.take(isNative, f.data) != nil {
+		for range f.count {
+			sink.skipped(f.first)
+		}
+	}
+	*f = failedLines{}
+}

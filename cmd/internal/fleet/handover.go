@@ -1,0 +1,111 @@
+package fleet
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/fusebox/fusebox/aggregate"
+	"github.com/fusebox/fusebox/internal/slots"
+)
+
+const (
+	// shareLife is how long a share counts after it arrived.
+	shareLife = 3 * time.Second
+	// listsDifferAfter is longer than members take to hear of one change from a registry.
+	listsDifferAfter = 30 * time.Second
+	// primaryDelay is time for the member that follows a service to tell the one that takes its pushes.
+	primaryDelay = 1500 * time.Millisecond
+)
+
+// update makes a change under the member's lock, and then takes and gives up the slots that it must.
+func (m *Member) update(change func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	targetsBefore, before := m.targets, m.held.Load()
+	change()
+	shares := m.liveShares()
+	held := m.slotsToHold(shares)
+
+	// The aggregator counts just the slots that its Remote names. So that no rollup finds an instance
+	// neither there nor missing, sources start before it is told, and stop after.
+	either := held.With(before)
+	if either != *before || m.targets != targetsBefore {
+		m.options.Sources.SetTargets(m.targets.within(&either))
+	}
+	m.held.Store(&held)
+	m.options.Aggregator.SetRemote(m.remote(&held, shares))
+	if either != held {
+		m.options.Sources.SetTargets(m.targets.within(&held))
+		m.options.Sources.KeepPushers(inSlots{held})
+	}
+	if held != *before {
+		m.subscribeToPushes(&held)
+	}
+}
+
+// liveShares forgets the shares that are too old, and returns the rest. The largest comes first: where
+// shares overlap, it is more likely the current one, and leaves the smaller hole. It needs m.mu.
+func (m *Member) liveShares() (shares []*share) {
+	maps.DeleteFunc(m.shares, func(_ string, s *share) bool { return time.Since(s.arrivedAt) > shareLife })
+	for _, id := range slices.Sorted(maps.Keys(m.shares)) {
+		shares = append(shares, m.shares[id])
+	}
+	slices.SortStableFunc(shares, func(a, b *share) int { return b.slots.Len() - a.slots.Len() })
+	return shares
+}
+
+// slotsToHold returns the assigned slots, less those that another member has not given up yet. It needs m.mu.
+func (m *Member) slotsToHold(shares []*share) slots.Set {
+	var claimed slots.Set
+	for _, s := range shares {
+		claimed = claimed.With(&s.slots)
+	}
+	notGivenUp := claimed.Without(m.held.Load())
+	return m.assigned.Without(&notGivenUp)
+}
+
+// remote makes the shares safe to add up, by leaving out any that overlaps another, as during a
+// handover. A merged share cannot be split, and a view with a hole is better than one that counts an
+// instance twice. It needs m.mu.
+func (m *Member) remote(held *slots.Set, shares []*share) *aggregate.Remote {
+	remote := &aggregate.Remote{
+		Origin: "fleet/" + m.options.Fleet + "/" + m.roster.FleetID, Local: inSlots{*held}, Delay: primaryDelay,
+		Clusters: map[string]aggregate.RemoteCluster{}, Primaries: map[string]bool{},
+	}
+	covered := *held
+	for _, s := range shares {
+		for _, origin := range s.primaries {
+			remote.Primaries[origin] = true
+		}
+		if s.slots.Without(&covered) != s.slots {
+			continue
+		}
+		covered = covered.With(&s.slots)
+		for name, rollup := range s.rollups {
+			remote.Clusters[name] = aggregate.RemoteCluster{Rollups: append(remote.Clusters[name].Rollups, rollup)}
+		}
+	}
+	for name := range m.targets.all {
+		remote.Clusters[name] = aggregate.RemoteCluster{Rollups: remote.Clusters[name].Rollups, MissingHosts: m.targets.countOutside(name, &covered)}
+	}
+	remote.Gap = m.gap(&covered, shares)
+	return remote
+}
+
+// gap says why the fleet's figures cannot be known to be whole, or is empty. It needs m.mu.
+func (m *Member) gap(covered *slots.Set, shares []*share) string {
+	if !slices.ContainsFunc(shares, func(s *share) bool { return s.listHash != m.targets.hash }) {
+		m.listsAgreedAt = time.Now()
+	}
+	switch {
+	case m.rosterErr != nil:
+		return fmt.Sprintf("cannot reach the fleet on NATS (%v), so other turbines' shares may be missing", m.rosterErr)
+	case time.Since(m.listsAgreedAt) > listsDifferAfter:
+		return "the turbines of this fleet list different targets, so some are followed by none; give them the same, or different fleet names"
+	case *covered != slots.All:
+		return "a turbine's share of the fleet is missing, and is about to be taken over"
+	}
+	return ""
+}

@@ -1,0 +1,347 @@
+package fleet_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/cryptotest"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fusebox/fusebox/aggregate"
+	"github.com/fusebox/fusebox/breaker"
+	"github.com/fusebox/fusebox/cmd/internal/discovery"
+	"github.com/fusebox/fusebox/cmd/internal/fleet"
+	"github.com/fusebox/fusebox/cmd/internal/source"
+	"github.com/fusebox/fusebox/internal/push"
+	"github.com/fusebox/fusebox/internal/testkit"
+	"github.com/fusebox/fusebox/internal/wire"
+	"github.com/fusebox/fusebox/internal/wire/native"
+	m "github.com/fusebox/fusebox/metrics"
+	"github.com/fusebox/fusebox/stream"
+)
+
+func TestMain(main *testing.M) { testkit.Main(main) }
+
+const (
+	ms        = time.Millisecond
+	fleetSize = 24
+)
+
+// world is services and turbines in a synctest bubble. Each service has a command of its own, so that
+// one counted twice shows even while another is missing.
+type world struct {
+	*testing.T
+	network  testkit.Network
+	nats     *server
+	services []*testkit.Service
+	targets  []discovery.Target
+	turbines []*turbine
+	// connections counts those that the services have ever had.
+	connections atomic.Int64
+}
+
+type turbine struct {
+	*fleet.Member
+	*aggregate.Aggregator
+	conn *connection
+	stop func()
+}
+
+func inWorld(t *testing.T, test func(*world)) {
+	// The members' ids are random, and decide who has which slot.
+	cryptotest.SetGlobalRandom(t, 1)
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{T: t, nats: newServer(t)}
+		for i := range fleetSize {
+			w.services = append(w.services, testkit.NewService(testkit.Command(fmt.Sprint("Own", i), ms, m.Counts{m.Success: 1})))
+			w.serve(w.services[i])
+		}
+		test(w)
+	})
+}
+
+func (w *world) serve(service stream.Snapshotter) {
+	address, handler := fmt.Sprintf("host%d:1", len(w.targets)), stream.Handler(service)
+	w.network.Serve(w, address, http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+		w.connections.Add(1)
+		handler.ServeHTTP(out, r)
+	}))
+	target, err := discovery.ParseTarget(address)
+	require.NoError(w, err)
+	w.targets = append(w.targets, target)
+}
+
+func (w *world) join() *turbine {
+	tb := &turbine{Aggregator: aggregate.New(), conn: w.nats.connect()}
+	sources := source.NewManager(tb.Aggregator, source.Options{Client: w.network.Client()})
+	name := fmt.Sprint(len(w.turbines))
+	tb.Member = fleet.NewMember(tb.conn, fleet.Options{
+		Fleet: "test", Sources: sources, Aggregator: tb.Aggregator, Limits: wire.DefaultLimits(), Log: slog.New(slog.DiscardHandler),
+		Answer: func(question []byte) []byte { return append([]byte(name), question...) },
+	})
+	tb.SetTargets(discovery.NewList(w.targets...))
+	ctx, cancel := context.WithCancel(w.Context())
+	var running sync.WaitGroup
+	running.Go(func() { assert.NoError(w, tb.Run(ctx)) })
+	tb.stop = func() {
+		cancel()
+		running.Wait()
+		sources.Close()
+		w.turbines = slices.DeleteFunc(w.turbines, func(other *turbine) bool { return other == tb })
+	}
+	w.Cleanup(tb.stop)
+	w.turbines = append(w.turbines, tb)
+	return tb
+}
+
+func (tb *turbine) kill() {
+	tb.conn.cutOff.Store(true)
+	tb.stop()
+}
+
+func (tb *turbine) rollup() *m.Snapshot { return tb.Cluster("default").Snapshot() }
+
+func (tb *turbine) follows() int { return len(tb.Cluster("default").Instances()) }
+
+func (tb *turbine) isWhole() bool {
+	r := tb.rollup()
+	return r.Hosts >= fleetSize && r.MissingHosts == 0 && !r.Partial
+}
+
+// pass lets time go by, and fails if any turbine ever counts a service twice or loses one without saying so.
+func (w *world) pass(d time.Duration) {
+	w.Helper()
+	for range d / (50 * ms) {
+		time.Sleep(50 * ms)
+		synctest.Wait()
+		for _, tb := range w.turbines {
+			r := tb.rollup()
+			require.False(w, slices.ContainsFunc(r.Series, func(s m.Series) bool { return s.Levels.Hosts > 1 }), "counted twice")
+			require.True(w, r.Partial || r.Hosts+r.MissingHosts >= fleetSize, "%d hosts and %d missing", r.Hosts, r.MissingHosts)
+		}
+	}
+}
+
+func (w *world) requireWhole() {
+	w.Helper()
+	followed := 0
+	for _, tb := range w.turbines {
+		require.True(w, tb.isWhole(), tb.Gap())
+		followed += tb.follows()
+	}
+	require.Equal(w, fleetSize, followed)
+}
+
+func (w *world) start(n int) []*turbine {
+	for range n {
+		w.join()
+	}
+	w.pass(3 * time.Second)
+	w.requireWhole()
+	return slices.Clone(w.turbines)
+}
+
+func TestTurbineThatJoinsMovesOnlyItsOwnShare(t *testing.T) {
+	inWorld(t, func(w *world) {
+		first := w.start(2)[0]
+		before, newcomer := w.connections.Load(), w.join()
+		w.pass(time.Second)
+		w.requireWhole()
+		assert.EqualValues(w, newcomer.follows(), w.connections.Load()-before)
+		assert.Equal(w, first.rollup().Origin, newcomer.rollup().Origin, "so that a reader of both counts one")
+	})
+}
+
+func TestTurbineThatStopsIsTakenOverAtOnce(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.start(3)[0].stop()
+		w.pass(400 * ms)
+		w.requireWhole()
+	})
+}
+
+func TestTurbineThatIsKilledIsMissedAndThenTakenOver(t *testing.T) {
+	inWorld(t, func(w *world) {
+		turbines := w.start(2)
+		lost, survivor := turbines[0].follows(), turbines[1]
+		turbines[0].kill()
+		w.pass(2400 * ms)
+		assert.True(w, survivor.isWhole(), "its last share still counts")
+		w.pass(time.Second)
+		assert.True(w, survivor.rollup().Partial)
+		assert.EqualValues(w, lost, survivor.rollup().MissingHosts)
+		assert.Contains(w, survivor.Gap(), "about to be taken over")
+		w.pass(3 * time.Second)
+		w.requireWhole()
+	})
+}
+
+func TestEachKeepsItsShareThroughARestartOfNATS(t *testing.T) {
+	inWorld(t, func(w *world) {
+		turbines, before := w.start(3), w.connections.Load()
+		w.nats.setDown(true)
+		w.pass(10 * time.Second)
+		for _, tb := range turbines {
+			assert.EqualValues(w, tb.follows(), tb.rollup().Hosts)
+			assert.EqualValues(w, fleetSize-tb.follows(), tb.rollup().MissingHosts)
+			assert.Contains(w, tb.Gap(), "cannot reach the fleet")
+		}
+		// One is back before the others, and finds itself alone on the roster.
+		turbines[1].conn.cutOff.Store(true)
+		turbines[2].conn.cutOff.Store(true)
+		w.nats.setDown(false)
+		w.pass(800 * ms)
+		turbines[1].conn.cutOff.Store(false)
+		turbines[2].conn.cutOff.Store(false)
+		w.pass(2 * time.Second)
+		w.requireWhole()
+		assert.Equal(w, before, w.connections.Load(), "nothing has moved")
+	})
+}
+
+func TestTurbinesThatStartWithoutNATSFollowEverythingUntilItComes(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.nats.setDown(true)
+		a, b := w.join(), w.join()
+		w.pass(4900 * ms)
+		assert.Zero(w, a.follows())
+		w.pass(500 * ms)
+		assert.Equal(w, []int{fleetSize, fleetSize}, []int{a.follows(), b.follows()})
+		assert.True(w, a.rollup().Partial)
+		w.nats.setDown(false)
+		w.pass(2 * time.Second)
+		w.requireWhole()
+	})
+}
+
+func TestListsThatKeepDifferingAreReported(t *testing.T) {
+	inWorld(t, func(w *world) {
+		turbines := w.start(2)
+		w.serve(testkit.NewService())
+		turbines[0].SetTargets(discovery.NewList(w.targets...))
+		w.pass(29 * time.Second)
+		assert.Empty(w, turbines[1].Gap())
+		w.pass(2 * time.Second)
+		assert.Contains(w, turbines[1].Gap(), "list different targets")
+		turbines[1].SetTargets(discovery.NewList(w.targets...))
+		w.pass(time.Second)
+		assert.Empty(w, turbines[0].Gap()+turbines[1].Gap())
+		assert.EqualValues(w, fleetSize+1, turbines[1].rollup().Hosts)
+	})
+}
+
+func TestClusterEndsEverywhereWithItsTargets(t *testing.T) {
+	inWorld(t, func(w *world) {
+		for _, tb := range w.start(2) {
+			tb.SetTargets(nil)
+		}
+		time.Sleep(time.Second)
+		for _, tb := range w.turbines {
+			assert.Empty(w, tb.Clusters())
+		}
+	})
+}
+
+func TestTripReachesEveryTurbineWithoutWaitingForATick(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.start(3)
+		w.pass(100 * ms)
+		w.services[0].Set(testkit.Opened(testkit.Command("Own0", ms, m.Counts{})))
+		time.Sleep(10 * ms)
+		for _, tb := range w.turbines {
+			assert.EqualValues(w, 1, tb.rollup().Find(m.Command, "Own0").Levels.OpenHosts)
+		}
+	})
+}
+
+func TestAskSaysWhetherAllHaveAnswered(t *testing.T) {
+	inWorld(t, func(w *world) {
+		turbines := w.start(3)
+		answers, complete := turbines[0].Ask(w.Context(), []byte("?"))
+		assert.True(w, complete)
+		assert.ElementsMatch(w, [][]byte{[]byte("1?"), []byte("2?")}, answers)
+
+		turbines[2].kill()
+		answers, complete = turbines[0].Ask(w.Context(), []byte("?"))
+		assert.False(w, complete)
+		assert.Equal(w, [][]byte{[]byte("1?")}, answers)
+	})
+}
+
+func TestPushesCountOnceThroughAHandover(t *testing.T) {
+	inWorld(t, func(w *world) {
+		followed, job := breaker.NewRegistry(), breaker.NewRegistry()
+		followed.Command("Followed")
+		job.Command("Job")
+		w.serve(followed)
+		first := w.join()
+		startPushing := func(reg *breaker.Registry, name string) {
+			stop := push.NewSender(reg, []stream.PushOption{stream.AsInstance(name)}).Start(stream.DefaultInterval, first.Push)
+			w.Cleanup(func() { _ = stop() })
+		}
+		startPushing(job, "job")
+		// Under several names, some of its pushes reach a turbine that does not follow it.
+		for i := range 8 {
+			startPushing(followed, fmt.Sprint("followed", i))
+		}
+		for range 3 {
+			w.pass(5 * time.Second)
+			for _, tb := range w.turbines {
+				assert.EqualValues(w, fleetSize+2, tb.rollup().Hosts)
+				assert.Zero(w, tb.rollup().MissingHosts)
+			}
+			w.join()
+		}
+	})
+}
+
+func TestPushSaysWhoseFaultItsFailureIs(t *testing.T) {
+	inWorld(t, func(w *world) {
+		tb := w.join()
+		w.nats.setDown(true)
+		require.ErrorIs(w, tb.Push(w.Context(), push.Report{Instance: "a", Frame: native.Encode(new(m.Snapshot))}), fleet.ErrUnavailable)
+		assert.EqualError(w, tb.Push(w.Context(), push.Report{Instance: "a", Frame: []byte("{}")}), "not an event in the native encoding")
+	})
+}
+
+func TestNoSequenceOfFaultsCountsTwiceOrLeavesAHole(t *testing.T) {
+	for seed := range uint64(4) {
+		inWorld(t, func(w *world) {
+			random, delays := rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2))
+			w.nats.delay = func() time.Duration { return time.Duration(delays.IntN(200)) * ms }
+			w.start(3)
+			for range 12 {
+				tb, fault := w.turbines[random.IntN(len(w.turbines))], random.IntN(5)
+				switch {
+				case fault == 0 || len(w.turbines) == 1:
+					w.join()
+				case fault == 1:
+					tb.stop()
+				case fault == 2:
+					tb.kill()
+				case fault == 3:
+					tb.conn.cutOff.Store(!tb.conn.cutOff.Load())
+				default:
+					w.nats.setDown(random.IntN(2) == 0)
+				}
+				w.pass(time.Duration(random.IntN(8000)) * ms)
+			}
+			w.nats.setDown(false)
+			for _, tb := range w.turbines {
+				tb.conn.cutOff.Store(false)
+			}
+			w.pass(8 * time.Second)
+			w.requireWhole()
+		})
+	}
+}

@@ -1,0 +1,80 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/fusebox/fusebox/internal/natslink"
+	"github.com/fusebox/fusebox/internal/push"
+	"github.com/fusebox/fusebox/internal/slots"
+	"github.com/fusebox/fusebox/internal/wire/native"
+)
+
+// pushBacklog is how many messages may wait. Past it the client drops them, and each instance's
+// next report makes up for that.
+const pushBacklog = 16384
+
+// ErrUnavailable marks an error of [Member.Push] that is not the pusher's fault.
+var ErrUnavailable = errors.New("cannot pass the snapshot on")
+
+var errOtherSlot = errors.New("this turbine does not take that instance's snapshots")
+
+// Push passes a report that came over HTTP on to the member that has its slot.
+func (m *Member) Push(ctx context.Context, report push.Report) error {
+	// Only here can the pusher still be told what is wrong.
+	if _, err := native.Decode(report.Frame, m.options.Limits); err != nil {
+		return err
+	}
+	if err := natslink.Push(ctx, m.broker, m.options.Fleet, report); err != nil {
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	return nil
+}
+
+// subscribeToPushes subscribes to just some slots. They share one channel, since a subscription with a
+// handler has a goroutine. It needs m.mu.
+func (m *Member) subscribeToPushes(held *slots.Set) {
+	for slot, unsubscribe := range &m.unsubscribePush {
+		if held.Has(slot) && unsubscribe == nil {
+			// This fails only on a connection that has been closed.
+			m.unsubscribePush[slot], _ = m.broker.SubscribeChan(natslink.PushSubject(m.options.Fleet, slot), m.pushes)
+		} else if !held.Has(slot) && unsubscribe != nil {
+			unsubscribe()
+			m.unsubscribePush[slot] = nil
+		}
+	}
+}
+
+func (m *Member) takePushes(ctx context.Context) {
+	assembler := natslink.Assembler{MaxBytes: m.options.Limits.EventBytes}
+	logSometimes := rate.Sometimes{Interval: time.Minute}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case part := <-m.pushes:
+			message, complete, err := assembler.Add(part)
+			report := push.ParseReport(message.Label, message.Body)
+			if complete {
+				err = m.takePush(report)
+			}
+			if err != nil {
+				logSometimes.Do(func() {
+					m.options.Log.Warn("cannot take a pushed snapshot", "instance", report.Instance, "reason", err)
+				})
+			}
+		}
+	}
+}
+
+func (m *Member) takePush(report push.Report) error {
+	// The report may have waited in the channel while its slot was handed over.
+	if !m.held.Load().Has(slots.Of(report.InstanceID())) {
+		return errOtherSlot
+	}
+	return m.options.Sources.Push(report)
+}

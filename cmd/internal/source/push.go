@@ -1,0 +1,76 @@
+package source
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/fusebox/fusebox/aggregate"
+	"github.com/fusebox/fusebox/cmd/internal/feed"
+	"github.com/fusebox/fusebox/internal/push"
+)
+
+// forgetPusherAfter is for how many stale periods a silent instance stays listed.
+const forgetPusherAfter = 3
+
+// pushSource holds what one instance pushes. The instance leaves the totals when it has been silent
+// for too long, as any other does. After its last report it then leaves the list too.
+type pushSource struct {
+	options *Options
+	feed    *feed.Feed
+	since   time.Time
+
+	// taking puts reports in order, and guards expiry and ended. It is taken before mu.
+	taking sync.Mutex
+	expiry *time.Timer
+	ended  bool
+
+	// mu guards lastErr, so that a rollup need not wait while a report is decoded.
+	mu      sync.Mutex
+	lastErr error
+}
+
+func newPushSource(id string, options *Options, onChange func()) *pushSource {
+	return &pushSource{options: options, feed: feed.New(id, onChange, options.Limits), since: time.Now(), expiry: time.NewTimer(options.StaleAfter)}
+}
+
+func (p *pushSource) Status() aggregate.Status {
+	p.mu.Lock()
+	current := attempt{p.feed, p.since, p.lastErr}
+	p.mu.Unlock()
+	status := current.status(p.options.StaleAfter)
+	status.Secondary = true
+	if status.Problem != nil {
+		status.Problem = explainedError{err: status.Problem}
+	}
+	return status
+}
+
+func (p *pushSource) Run(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-p.expiry.C:
+	}
+	p.taking.Lock()
+	defer p.taking.Unlock()
+	p.ended = true
+	p.feed.Release()
+}
+
+func (p *pushSource) take(report push.Report) error {
+	p.taking.Lock()
+	defer p.taking.Unlock()
+	if p.ended {
+		return nil // It expired just now, and its next report brings it back.
+	}
+	err := p.feed.ReadFrame(report.Frame)
+	p.mu.Lock()
+	p.lastErr = err
+	p.mu.Unlock()
+	life := p.options.StaleAfter
+	if !report.Last {
+		life *= forgetPusherAfter
+	}
+	p.expiry.Reset(life)
+	return err
+}

@@ -1,0 +1,53 @@
+// Package source gets reports from instances, and hands them to an aggregator.
+//
+// Each way of getting them is a [Source]: a stream that is followed (stream.go), or snapshots that a
+// service pushes (push.go). A [Manager] runs one source for each instance, and [Check] tries one alone.
+package source
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/fusebox/fusebox/aggregate"
+	"github.com/fusebox/fusebox/cmd/internal/credentials"
+	"github.com/fusebox/fusebox/internal/wire"
+)
+
+// Source gets the reports of one instance, at a pace of its own.
+type Source interface {
+	aggregate.Source
+	// Run gets reports until ctx ends or no more will come, and frees what the source holds.
+	Run(ctx context.Context)
+}
+
+// The defaults of [Options].
+const (
+	// DefaultStaleAfter is twice the interval of the slowest emitter, Envoy.
+	DefaultStaleAfter = 10 * time.Second
+	DefaultMaxPushers = 200_000
+)
+
+// Options is what all sources share. Each zero field has a default.
+type Options struct {
+	// Client reaches the targets that have none of their own.
+	Client *http.Client
+	// Log hears of instances that fail. By default nothing is logged.
+	Log    *slog.Logger
+	Limits *wire.Limits
+	// StaleAfter is how long an instance may be silent and still count.
+	StaleAfter time.Duration
+	// MaxPushers bounds the instances that push.
+	MaxPushers int
+}
+
+func (o Options) withDefaults() *Options {
+	o.Client = cmp.Or(o.Client, credentials.Anonymous())
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	o.Limits = cmp.Or(o.Limits, wire.DefaultLimits())
+	o.StaleAfter = cmp.Or(o.StaleAfter, DefaultStaleAfter)
+	o.MaxPushers = cmp.Or(o.MaxPushers, DefaultMaxPushers)
+	return &o
+}

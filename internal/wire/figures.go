@@ -1,0 +1,40 @@
+package wire
+
+import (
+	"errors"
+	"time"
+
+	"github.com/fusebox/fusebox/internal/setting"
+	"github.com/fusebox/fusebox/metrics"
+)
+
+const (
+	// MaxEventCount is well under metrics.MaxCount, so that the sum of many instances' counts is still
+	// accepted by the next turbine.
+	MaxEventCount = metrics.MaxCount / 100
+	// MaxRollupHosts is more than any fleet has.
+	MaxRollupHosts = 10_000_000
+	// MaxEventHosts bounds what any sender but a Fusebox turbine may claim to speak for.
+	MaxEventHosts = MaxRollupHosts / 100
+	// MaxLevel bounds levels and totals.
+	MaxLevel = 1e15
+)
+
+// Why an event is skipped.
+var (
+	ErrTooLarge = errors.New("a count or a latency is too large to be true")
+	ErrNoName   = errors.New("an event without a name")
+)
+
+// AddMissingRates gives each count that has no rate the one that it makes over the series's window.
+func AddMissingRates(series *metrics.Series) {
+	window := metrics.DefaultWindow
+	if r, _ := series.Settings.Get(setting.Window); r.Min > 0 {
+		window = (time.Duration(r.Min) + time.Duration(r.Max)) * time.Millisecond / 2
+	}
+	for c := range metrics.NumRates {
+		if n := series.Counts[c]; n > 0 && series.Rates[c] == 0 {
+			series.Rates.Set(c, float64(n), window)
+		}
+	}
+}

@@ -1,0 +1,47 @@
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"unicode/utf8"
+
+	"github.com/go-faster/jx"
+)
+
+// ValidText keeps bytes that are not UTF-8 out of everything that we write.
+func ValidText(text []byte) []byte {
+	if utf8.Valid(text) {
+		return text
+	}
+	return bytes.ToValidUTF8(text, []byte("\uFFFD"))
+}
+
+// SetText stores valid text, and allocates only when it differs from what is there.
+func SetText(into *string, text []byte) {
+	if *into != string(text) {
+		*into = string(ValidText(text))
+	}
+}
+
+var errTrailingText = errors.New("text after the JSON object")
+
+// ExpectEnd returns an error if a decoder has more to read.
+func ExpectEnd(d *jx.Decoder) error {
+	if err := d.Skip(); !errors.Is(err, io.EOF) {
+		return errTrailingText
+	}
+	return nil
+}
+
+// ByName indexes the values of an enumeration that ends at end.
+func ByName[E interface {
+	~uint8
+	String() string
+}](end E) map[string]E {
+	values := map[string]E{}
+	for value := range end {
+		values[value.String()] = value
+	}
+	return values
+}
