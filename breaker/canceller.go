@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fusebox/fusebox/breaker/internal/alarm"
+	"github.com/fusebox/fusebox/breaker/internal/clock"
 )
 
 // canceller is the part of a callContext that is made on demand: a standard context, and the means
@@ -25,7 +25,7 @@ type canceller struct {
 	mu     sync.Mutex
 	reason cancelReason
 	err    error
-	alarm  *alarm.Alarm
+	alarm  *clock.Alarm
 	link   *parentLink
 }
 

@@ -11,14 +11,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fusebox/fusebox/breaker/internal/alarm"
+	"github.com/fusebox/fusebox/breaker/internal/clock"
 	"github.com/fusebox/fusebox/internal/setting"
 )
 
 // Registry holds the commands of a program. It is safe for concurrent use.
 type Registry struct {
 	// clock gives all times in this package.
-	clock       alarm.Clock
+	clock       clock.Clock
 	id          string
 	defaults    layer
 	defaultsErr error
@@ -55,7 +55,7 @@ const (
 // If one is invalid, every command reports it: see [Command.Err].
 func NewRegistry(defaults ...Option) *Registry {
 	return &Registry{
-		clock:              alarm.NewClock(),
+		clock:              clock.NewClock(),
 		id:                 fmt.Sprintf("%016x", rand.Uint64()),
 		defaults:           slices.Clone(defaults),
 		defaultsErr:        layer(defaults).validate(setting.OfCommand | setting.OfPool | setting.OfCollapser | setting.OfRegistry),

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fusebox/fusebox/breaker/internal/alarm"
+	"github.com/fusebox/fusebox/breaker/internal/clock"
 	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
@@ -174,7 +174,7 @@ func (h *handover) Ring() {
 // await reports whether the function finished. If not, the task is abandoned.
 func (h *handover) await(ctx context.Context, a *attempt) bool {
 	for now := a.began; now < a.due(); now = h.command.registry.now() {
-		var timeout *alarm.Alarm
+		var timeout *clock.Alarm
 		if due := a.due(); due != never {
 			timeout = h.command.registry.clock.Set(now, due-now, h)
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/fusebox/fusebox/breaker"
-	"github.com/fusebox/fusebox/breaker/internal/guard"
+	"github.com/fusebox/fusebox/breaker/internal/adapter"
 )
 
 // Middleware runs each request as the command that its method and route name, such as
@@ -17,7 +17,7 @@ import (
 //
 // Add it with Use or to a route. Under Pre no route is known yet, and it does nothing.
 func Middleware(reg *breaker.Registry, options ...breaker.Option) echo.MiddlewareFunc {
-	options = guard.RouteOptions(options)
+	options = adapter.RouteOptions(options)
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) (err error) {
 			if c.Path() == "" {
@@ -34,7 +34,7 @@ func Middleware(reg *breaker.Registry, options ...breaker.Option) echo.Middlewar
 				response.Writer = original
 			}()
 			command := reg.Command(knownMethod(request.Method)+" "+c.Path(), options...)
-			status, refusal := guard.Serve(command, original, request, func(w http.ResponseWriter, r *http.Request) int {
+			status, refusal := adapter.Serve(command, original, request, func(w http.ResponseWriter, r *http.Request) int {
 				response.Writer = w
 				ours = r
 				c.SetRequest(r)

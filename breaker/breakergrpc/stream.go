@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/fusebox/fusebox/breaker"
-	"github.com/fusebox/fusebox/breaker/internal/guard"
+	"github.com/fusebox/fusebox/breaker/internal/adapter"
 )
 
 // idleProbeLife is how long a stream with no message must stay open to pass as a probe.
@@ -39,7 +39,7 @@ func StreamClientInterceptor(reg *breaker.Registry, options ...breaker.Option) g
 			}
 		}()
 		s := &stream{permit: permit, desc: desc, conn: cc, start: time.Now()}
-		s.context = guard.StreamContext{Context: permit.Context(), Caller: ctx}
+		s.context = adapter.StreamContext{Context: permit.Context(), Caller: ctx}
 		inner, err := open(&s.context, desc, cc, method, append(slices.Clip(opts), grpc.Header(&s.header), grpc.OnFinish(s.onFinish))...)
 		if err != nil {
 			return nil, s.finish(err)
@@ -59,7 +59,7 @@ func StreamClientInterceptor(reg *breaker.Registry, options ...breaker.Option) g
 type stream struct {
 	grpc.ClientStream
 	permit  *breaker.Permit
-	context guard.StreamContext
+	context adapter.StreamContext
 	desc    *grpc.StreamDesc
 	conn    *grpc.ClientConn
 	start   time.Time
@@ -139,7 +139,7 @@ func (s *stream) excuse() {
 	switch {
 	case left != nil && s.desc.ServerStreams && (errors.Is(left, context.Canceled) || len(s.header) > 0):
 		s.permit.Pause()
-	case left == nil && time.Since(s.start) >= guard.LongStream:
+	case left == nil && time.Since(s.start) >= adapter.LongStream:
 		s.permit.Excuse()
 	}
 }

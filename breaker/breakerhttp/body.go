@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/fusebox/fusebox/breaker"
-	"github.com/fusebox/fusebox/breaker/internal/alarm"
-	"github.com/fusebox/fusebox/breaker/internal/guard"
+	"github.com/fusebox/fusebox/breaker/internal/adapter"
+	"github.com/fusebox/fusebox/breaker/internal/clock"
 )
 
 // streamTypes starts the media types of bodies that may rightly be silent for long, or end at any time.
@@ -44,7 +44,7 @@ type responseBody struct {
 
 	mu sync.Mutex
 	// nextCheck is set while the body is in use.
-	nextCheck    *alarm.Alarm
+	nextCheck    *clock.Alarm
 	reading      bool
 	readingSince time.Duration
 	// readOfLate is whether a read has returned since the last check.
@@ -80,10 +80,10 @@ func (b *responseBody) startChecking() {
 
 // checkAfter needs the lock, and that no check is due.
 func (b *responseBody) checkAfter(d time.Duration) {
-	b.nextCheck = clock.Set(clock.Now(), d, (*bodyAlarm)(b))
+	b.nextCheck = bodyClock.Set(bodyClock.Now(), d, (*bodyAlarm)(b))
 }
 
-var clock = alarm.NewClock()
+var bodyClock = clock.NewClock()
 
 // bodyAlarm keeps Ring out of the body's methods.
 type bodyAlarm responseBody
@@ -108,7 +108,7 @@ func (b *responseBody) Read(p []byte) (int, error) {
 		b.permit.Pause()
 		b.finish(nil)
 	default:
-		if !b.streamSince.IsZero() && time.Since(b.streamSince) >= guard.LongStream {
+		if !b.streamSince.IsZero() && time.Since(b.streamSince) >= adapter.LongStream {
 			b.permit.Excuse()
 		}
 		b.finish(err)
@@ -119,7 +119,7 @@ func (b *responseBody) Read(p []byte) (int, error) {
 func (b *responseBody) beginRead() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.reading, b.readingSince = true, clock.Now()
+	b.reading, b.readingSince = true, bodyClock.Now()
 	if b.idle && !b.finished {
 		b.idle = false
 		b.checkAfter(b.checkInterval())
@@ -175,7 +175,7 @@ func (b *responseBody) waited() time.Duration {
 	if !b.reading || !b.streamSince.IsZero() {
 		return 0
 	}
-	return clock.Now() - b.readingSince
+	return bodyClock.Now() - b.readingSince
 }
 
 func (b *responseBody) finish(outcome error) {

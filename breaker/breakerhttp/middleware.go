@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"github.com/fusebox/fusebox/breaker"
-	"github.com/fusebox/fusebox/breaker/internal/guard"
+	"github.com/fusebox/fusebox/breaker/internal/adapter"
 )
 
 // Middleware runs each request as the command that its route pattern names, such as
@@ -45,7 +45,7 @@ func NamedMiddleware(reg *breaker.Registry, name func(*http.Request) string, opt
 }
 
 func protect(reg *breaker.Registry, name func(*http.Request) string, options []breaker.Option, next http.Handler, nameIsPattern bool) http.Handler {
-	options = guard.RouteOptions(options)
+	options = adapter.RouteOptions(options)
 	serve := func(w http.ResponseWriter, r *http.Request) int {
 		next.ServeHTTP(w, r)
 		return http.StatusOK
@@ -57,7 +57,7 @@ func protect(reg *breaker.Registry, name func(*http.Request) string, options []b
 			return
 		}
 		command := reg.Command(route, options...)
-		status, err := guard.Serve(command, w, r, serve)
+		status, err := adapter.Serve(command, w, r, serve)
 		if err == nil {
 			return
 		}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/fusebox/fusebox/breaker"
-	"github.com/fusebox/fusebox/breaker/internal/guard"
+	"github.com/fusebox/fusebox/breaker/internal/adapter"
 	"github.com/fusebox/fusebox/internal/setting"
 )
 
@@ -40,7 +40,7 @@ type Transport struct {
 }
 
 // StatusError is a response's status as the reason why a call failed.
-type StatusError = guard.StatusError
+type StatusError = adapter.StatusError
 
 // FailureStatuses lists the HTTP statuses that are failures, such as "429, 500-599" or "5xx". Any
 // other from 400 on is a bad request. The default is 429 and 5xx for a [Transport], and 5xx for a route.
@@ -60,7 +60,7 @@ func NewTransport(reg *breaker.Registry, base http.RoundTripper, options ...brea
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	x := &exchange{transport: t, request: request, context: guard.StreamContext{Caller: request.Context()}}
+	x := &exchange{transport: t, request: request, context: adapter.StreamContext{Caller: request.Context()}}
 	var fallback func(context.Context, error) (*http.Response, error)
 	if t.Fallback == nil {
 		x.outgoing = *request.WithContext(&x.context)

@@ -1,6 +1,6 @@
-// Package alarm is time.AfterFunc for timers that are nearly always stopped, as a call's are.
+// Package clock is time.AfterFunc for timers that are nearly always stopped, as a call's are.
 // Making a timer is a third of what such a call costs, so stopped ones are used again.
-package alarm
+package clock
 
 import (
 	"sync"

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/fusebox/fusebox/breaker"
-	"github.com/fusebox/fusebox/breaker/internal/guard"
+	"github.com/fusebox/fusebox/breaker/internal/adapter"
 )
 
 // ErrBodySent is what a fallback gets from the body of a request that has no GetBody, once the
@@ -25,7 +25,7 @@ type exchange struct {
 	// request is the caller's, and outgoing the round trip's own copy.
 	request  *http.Request
 	outgoing http.Request
-	context  guard.StreamContext
+	context  adapter.StreamContext
 	upload   uploadProgress
 	body     responseBody
 	status   StatusError
@@ -80,7 +80,7 @@ func (x *exchange) outcome(response *http.Response, permit *breaker.Permit) erro
 		class = classify(response)
 	}
 	if class == breaker.AsUsual {
-		class = guard.StatusClass(permit, response.StatusCode)
+		class = adapter.StatusClass(permit, response.StatusCode)
 	}
 	x.status.Code = response.StatusCode
 	if class == breaker.AsFailure {

@@ -1,6 +1,6 @@
-// Package guard is what the adapters share: how a status counts, and running an HTTP handler as
+// Package adapter is what the adapters share: how a status counts, and running an HTTP handler as
 // a command, for the net/http and echo middleware.
-package guard
+package adapter
 
 import (
 	"fmt"
