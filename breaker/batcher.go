@@ -62,35 +62,35 @@ func (b *batcher[K, V]) get(ctx context.Context, key K) (value V, err error) {
 
 // join returns the batch that took the key, and its keys if that filled it.
 func (b *batcher[K, V]) join(ctx context.Context, shard string, key K) (joined *batch[K, V], full []K) {
-	s := b.owner.core.settings.Load()
+	v := b.owner.core.settings.Load()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	joined = b.open[shard]
 	if joined == nil {
-		joined = b.openBatch(ctx, shard, s)
+		joined = b.openBatch(ctx, shard, v)
 	}
-	if joined.waiters[key] > 0 && !s.on(setting.RequestCacheEnabled) {
+	if joined.waiters[key] > 0 && !v.on(setting.RequestCacheEnabled) {
 		return nil, nil
 	}
 	joined.waiters[key]++
-	if int64(len(joined.waiters)) >= s.number(setting.MaxBatchSize) {
+	if int64(len(joined.waiters)) >= v.number(setting.MaxBatchSize) {
 		full = b.seal(joined)
 	}
 	return joined, full
 }
 
-func (b *batcher[K, V]) openBatch(ctx context.Context, shard string, s *values) *batch[K, V] {
+func (b *batcher[K, V]) openBatch(ctx context.Context, shard string, v *settingValues) *batch[K, V] {
 	now := b.owner.core.registry.now()
 	if b.open == nil {
 		b.open, b.firstKeyAt = map[string]*batch[K, V]{}, now
 	}
 	// A global batch serves many requests, so it must not carry one's credentials or trace.
 	parent := context.Background()
-	if !s.on(setting.GlobalBatches) {
+	if !v.on(setting.GlobalBatches) {
 		parent = context.WithoutCancel(ctx)
 	}
 	opened := &batch[K, V]{shard: shard, result: newFuture[map[K]V](parent, b.owner.core.registry), waiters: map[K]int{}}
-	delay := s.duration(setting.BatchDelay)
+	delay := v.duration(setting.BatchDelay)
 	opened.timer = time.AfterFunc(delay-(now-b.firstKeyAt)%delay, func() {
 		b.mu.Lock()
 		keys := b.seal(opened)
@@ -113,7 +113,7 @@ func (b *batcher[K, V]) seal(sealed *batch[K, V]) []K {
 	return slices.AppendSeq(make([]K, 0, len(sealed.waiters)), maps.Keys(sealed.waiters))
 }
 
-func (b *batcher[K, V]) leave(left *batch[K, V], key K, why error) {
+func (b *batcher[K, V]) leave(left *batch[K, V], key K, cause error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	left.waiters[key]--
@@ -122,26 +122,26 @@ func (b *batcher[K, V]) leave(left *batch[K, V], key K, why error) {
 	}
 	if len(left.waiters) == 0 {
 		b.seal(left)
-		left.result.abort(why)
+		left.result.abort(cause)
 	}
 }
 
 func (b *batcher[K, V]) send(sealed *batch[K, V], keys []K) {
-	how, size := &b.owner.batch, int64(len(keys))
+	config, size := &b.owner.batch, int64(len(keys))
 	b.owner.core.count(func(bucket *bucket) {
 		bucket.counts[metrics.Batches]++
 		bucket.counts[metrics.Batched] += size
-		bucket.both.Record(size, 1)
+		bucket.functionAndTotal.Record(size, 1)
 	})
-	how.Command.count(metrics.Collapsed, size)
-	k := &call{entry: scopeOf(sealed.result.context).newLogEntry(how.Command)}
-	k.entry.note(0, metrics.Collapsed)
+	config.Command.count(metrics.Collapsed, size)
+	c := &call{logEntry: scopeOf(sealed.result.context).newLogEntry(config.Command)}
+	c.logEntry.addEvents(0, metrics.Collapsed)
 
 	var fallback func(context.Context, error) (map[K]V, error)
-	if how.Fallback != nil {
+	if config.Fallback != nil {
 		// Run may outlive its timeout, and may be sorting its keys meanwhile.
 		own := slices.Clone(keys)
-		fallback = func(ctx context.Context, cause error) (map[K]V, error) { return how.Fallback(ctx, own, cause) }
+		fallback = func(ctx context.Context, cause error) (map[K]V, error) { return config.Fallback(ctx, own, cause) }
 	}
-	sealed.result.launch(how.Command, k, func(ctx context.Context) (map[K]V, error) { return how.Run(ctx, keys) }, fallback)
+	sealed.result.launch(config.Command, c, func(ctx context.Context) (map[K]V, error) { return config.Run(ctx, keys) }, fallback)
 }

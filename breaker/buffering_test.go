@@ -77,7 +77,7 @@ func TestBufferedSuccessEndsAStreak(t *testing.T) {
 	})
 }
 
-func TestSuccessFromBeforeATripIsNotHeardAfterIt(t *testing.T) {
+func TestSuccessFromBeforeATripIsIgnoredAfterIt(t *testing.T) {
 	withBothStrategies(t, with(breaker.SleepWindow(0)), func(f *fixture) {
 		f.repeat(busy, succeed)
 		old := f.launch(after(ms, succeed))
@@ -98,11 +98,11 @@ func TestSlowCallIsNeverBuffered(t *testing.T) {
 	})
 }
 
-func TestBufferedAnswersExcuseACaller(t *testing.T) {
+func TestBufferedLatenciesRaiseTheHangThreshold(t *testing.T) {
 	withBothStrategies(t, nil, func(f *fixture) {
 		f.repeat(busy, succeed)
 		f.repeat(1, after(100*ms, succeed))
-		assert.Equal(f, m.Cancelled, f.leave(200*ms, true))
+		assert.Equal(f, m.Cancelled, f.giveUpAfter(200*ms, true))
 	})
 }
 

@@ -25,27 +25,27 @@ func DoCached[K comparable, T any](
 	if command.err != nil || !command.settings.Load().on(setting.RequestCacheEnabled) || ctx.Err() != nil {
 		return DoWithFallback(ctx, command, fn, fallback)
 	}
-	s, err := joinRun[T](ctx, command.registry, cacheKey{command, key})
+	shared, err := joinRun[T](ctx, command.registry, cacheKey{command, key})
 	if err != nil {
 		return value, err
 	}
-	entry, start := s.scope.newLogEntry(command), command.registry.now()
-	if s.first {
-		s.future.launch(command, &call{entry: &s.entry.run}, fn, fallback)
+	entry, start := shared.scope.newLogEntry(command), command.registry.now()
+	if shared.first {
+		shared.future.launch(command, &call{logEntry: &shared.entry.runLog}, fn, fallback)
 	}
-	if arrived, last := s.await(ctx); !arrived {
-		entry.note(command.registry.now()-start, metrics.Cancelled)
+	if arrived, last := shared.await(ctx); !arrived {
+		entry.addEvents(command.registry.now()-start, metrics.Cancelled)
 		// The last one's cancellation ends the run, which counts it.
 		if !last {
 			command.count(metrics.Cancelled, 1)
 		}
 		return value, ctx.Err()
 	}
-	entry.copyFrom(&s.entry.run, !s.first)
-	if !s.first {
+	entry.copyFrom(&shared.entry.runLog, !shared.first)
+	if !shared.first {
 		command.count(metrics.CacheHit, 1)
 	}
-	return s.future.Wait()
+	return shared.future.Wait()
 }
 
 // ClearCache makes the next [DoCached] with a key run again. Those who are waiting for an
@@ -60,8 +60,8 @@ type cacheKey struct{ owner, key any }
 type cacheEntry struct {
 	future  any // a *Future
 	waiters int
-	// run collects the run's events, for each caller's line in the request log.
-	run logEntry
+	// runLog collects the run's events, for each caller's line in the request log.
+	runLog logEntry
 }
 
 // sharedRun is one caller's share in a cached run.
@@ -76,55 +76,55 @@ type sharedRun[T any] struct {
 
 // joinRun makes the entry before anything runs, so that racing callers cannot both start.
 func joinRun[T any](ctx context.Context, r *Registry, key cacheKey) (sharedRun[T], error) {
-	s := sharedRun[T]{scope: scopeOf(ctx), key: key}
-	if s.scope == nil {
-		return s, ErrNoScope
+	shared := sharedRun[T]{scope: scopeOf(ctx), key: key}
+	if shared.scope == nil {
+		return shared, ErrNoScope
 	}
-	s.scope.mu.Lock()
-	defer s.scope.mu.Unlock()
-	s.entry = s.scope.cache[key]
-	if s.entry == nil {
+	shared.scope.mu.Lock()
+	defer shared.scope.mu.Unlock()
+	shared.entry = shared.scope.cache[key]
+	if shared.entry == nil {
 		future := newFuture[T](context.WithoutCancel(ctx), r)
 		// The result serves the whole request. Work that is detached from that is on its own.
-		if ctx.Done() != nil && s.scope.request.Done() != nil && s.scope.request.Err() == nil {
-			future.owner = s.scope.request
+		if ctx.Done() != nil && shared.scope.request.Done() != nil && shared.scope.request.Err() == nil {
+			future.owner = shared.scope.request
 		}
-		s.entry, s.first = &cacheEntry{future: future, run: logEntry{scope: s.scope}}, true
-		if s.scope.cache == nil {
-			s.scope.cache = map[cacheKey]*cacheEntry{}
+		shared.entry, shared.first = &cacheEntry{future: future, runLog: logEntry{scope: shared.scope}}, true
+		if shared.scope.cache == nil {
+			shared.scope.cache = map[cacheKey]*cacheEntry{}
 		}
-		s.scope.cache[key] = s.entry
+		shared.scope.cache[key] = shared.entry
 	}
 	var sameType bool
-	s.future, sameType = s.entry.future.(*Future[T])
+	shared.future, sameType = shared.entry.future.(*Future[T])
 	if !sameType {
-		return s, fmt.Errorf("breaker: cache key %v already holds a result of another type", key.key)
+		return shared, fmt.Errorf("breaker: cache key %v already holds a result of another type", key.key)
 	}
-	s.entry.waiters++
-	return s, nil
+	shared.entry.waiters++
+	return shared, nil
 }
 
 // await reports whether the result arrived before ctx ended, and if not, whether this caller
 // was the last to give up.
-func (s *sharedRun[T]) await(ctx context.Context) (arrived, last bool) {
+func (r *sharedRun[T]) await(ctx context.Context) (arrived, last bool) {
 	select {
-	case <-s.future.done:
+	case <-r.future.done:
 		return true, false
 	case <-ctx.Done():
 	}
-	s.scope.mu.Lock()
-	defer s.scope.mu.Unlock()
-	if s.entry.waiters > 1 && !s.future.settled.Load() {
-		s.entry.waiters--
+	r.scope.mu.Lock()
+	defer r.scope.mu.Unlock()
+	if r.entry.waiters > 1 && !r.future.settled.Load() {
+		r.entry.waiters--
 		return false, false
 	}
 	// A result that has just come is taken, or it would be neither used nor closed.
-	if !s.future.abort(ctx.Err()) {
+	if !r.future.abort(ctx.Err()) {
 		return true, false
 	}
 	// A later caller must start anew, and not wait for a run that was given up.
-	if s.scope.cache[s.key] == s.entry {
-		delete(s.scope.cache, s.key)
+	if r.scope.cache[r.key] == r.entry {
+		delete(r.scope.cache, r.key)
 	}
 	return false, true
 }

@@ -11,8 +11,8 @@ import (
 // lives on the caller's stack.
 type call struct {
 	attempt attempt
-	// entry is the call's line in the request log, if it has one.
-	entry *logEntry
+	// logEntry is the call's line in the request log, if it has one.
+	logEntry *logEntry
 	// functionParent, if set, is what the function's context descends from, in place of the
 	// context that the call waits on.
 	functionParent context.Context
@@ -29,25 +29,25 @@ const (
 )
 
 // begin asks for the call's attempt to be admitted. It does not wait.
-func (k *call) begin(ctx context.Context, command *Command) {
-	if scopesInUse.Load() && k.entry == nil {
-		k.entry = scopeOf(ctx).newLogEntry(command)
+func (c *call) begin(ctx context.Context, command *Command) {
+	if scopesInUse.Load() && c.logEntry == nil {
+		c.logEntry = scopeOf(ctx).newLogEntry(command)
 	}
-	k.attempt.admit(ctx, command)
+	c.attempt.admit(ctx, command)
 }
 
 // complete takes a call that has begun to its result.
 func complete[T any](
-	ctx context.Context, k *call, fn func(context.Context) (T, error), fallback func(context.Context, error) (T, error),
+	ctx context.Context, c *call, fn func(context.Context) (T, error), fallback func(context.Context, error) (T, error),
 ) (value T, err error) {
-	a := &k.attempt
+	a := &c.attempt
 	if a.ticket != nil {
-		a.awaitTurn(ctx)
+		a.waitInQueue(ctx)
 	}
 	if a.ran {
-		value, err = run(ctx, k, fn)
-		if k.permit != nil && err == nil && !a.late && !a.abandoned {
-			k.permit.handOver()
+		value, err = run(ctx, c, fn)
+		if c.permit != nil && err == nil && !a.pastDeadline && !a.abandoned {
+			c.permit.handOver()
 			return value, nil
 		}
 		err = a.conclude(ctx, err)
@@ -55,27 +55,27 @@ func complete[T any](
 		err = a.refusalError(ctx)
 	}
 	if a.outcome == metrics.Success {
-		k.record(noFallbackNeeded)
+		c.record(noFallbackNeeded)
 		return value, err
 	}
 	if fallback == nil {
 		fallback = groupFallback[T](a)
 	}
 	// The circuit and the figures do not wait for a slow fallback.
-	fallbackOutcome := k.fallbackOutcome(fallback != nil)
-	k.record(fallbackOutcome)
+	fallbackOutcome := c.fallbackOutcome(fallback != nil)
+	c.record(fallbackOutcome)
 	if fallbackOutcome != fallbackPending {
 		return value, err
 	}
-	if a.context != nil && k.permit == nil {
-		a.context.end(a.end) // Nobody will use the function's result.
+	if a.context != nil && c.permit == nil {
+		a.context.end(a.endedAt) // Nobody will use the function's result.
 	}
-	return runFallback(ctx, k, err, fallback)
+	return runFallback(ctx, c, err, fallback)
 }
 
 // fallbackOutcome returns what follows from the attempt's outcome.
-func (k *call) fallbackOutcome(hasFallback bool) metrics.Outcome {
-	a := &k.attempt
+func (c *call) fallbackOutcome(hasFallback bool) metrics.Outcome {
+	a := &c.attempt
 	switch {
 	case a.outcome == metrics.Success || a.outcome == metrics.Cancelled:
 		return noFallbackNeeded
@@ -89,13 +89,13 @@ func (k *call) fallbackOutcome(hasFallback bool) metrics.Outcome {
 	return fallbackPending
 }
 
-func (k *call) record(fallbackOutcome metrics.Outcome) {
-	k.log(fallbackOutcome)
-	k.attempt.command.record(&k.attempt, fallbackOutcome)
+func (c *call) record(fallbackOutcome metrics.Outcome) {
+	c.log(fallbackOutcome)
+	c.attempt.command.record(&c.attempt, fallbackOutcome)
 }
 
-func (k *call) log(fallbackOutcome metrics.Outcome) {
-	if k.entry != nil {
-		k.entry.note(k.attempt.end-k.attempt.start, k.attempt.outcome, fallbackOutcome)
+func (c *call) log(fallbackOutcome metrics.Outcome) {
+	if c.logEntry != nil {
+		c.logEntry.addEvents(c.attempt.endedAt-c.attempt.requestedAt, c.attempt.outcome, fallbackOutcome)
 	}
 }

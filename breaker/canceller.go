@@ -25,7 +25,7 @@ type canceller struct {
 	mu     sync.Mutex
 	reason cancelReason
 	err    error
-	alarm  *clock.Alarm
+	timer  *clock.Timer
 	link   *parentLink
 }
 
@@ -52,53 +52,53 @@ func endedCanceller(reason cancelReason, derive func(context.Context) (context.C
 }
 
 func newCanceller(parent context.Context) *canceller {
-	n := &canceller{parent: parent}
-	standard, cancel := context.WithCancel(n) //nolint:gosec // cancelStandard does what cancel would, with any error.
+	c := &canceller{parent: parent}
+	standard, cancel := context.WithCancel(c) //nolint:gosec // cancelStandard does what cancel would, with any error.
 	_ = cancel
-	n.standard = standard
-	return n
+	c.standard = standard
+	return c
 }
 
 // neverDone only has to be other than nil, or package context would not call AfterFunc.
 var neverDone = make(chan struct{})
 
-func (n *canceller) Deadline() (time.Time, bool) { return time.Time{}, false }
-func (n *canceller) Done() <-chan struct{}       { return neverDone }
-func (n *canceller) Value(key any) any           { return n.parent.Value(key) }
+func (c *canceller) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (c *canceller) Done() <-chan struct{}       { return neverDone }
+func (c *canceller) Value(key any) any           { return c.parent.Value(key) }
 
 // Err is called only by cancelStandard, and so under the lock.
-func (n *canceller) Err() error { return n.err }
+func (c *canceller) Err() error { return c.err }
 
-func (n *canceller) AfterFunc(f func()) (stop func() bool) {
-	n.cancelStandard = f
+func (c *canceller) AfterFunc(f func()) (stop func() bool) {
+	c.cancelStandard = f
 	return func() bool { return false }
 }
 
-func (n *canceller) cancel(err error, reason cancelReason) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.cancelLocked(err, reason)
+func (c *canceller) cancel(err error, reason cancelReason) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cancelLocked(err, reason)
 }
 
-func (n *canceller) cancelLocked(err error, reason cancelReason) {
-	if n.err != nil {
+func (c *canceller) cancelLocked(err error, reason cancelReason) {
+	if c.err != nil {
 		return
 	}
-	n.err, n.reason = err, reason
-	n.stopAlarm()
-	if n.link != nil {
-		n.link.stop()
+	c.err, c.reason = err, reason
+	c.stopTimer()
+	if c.link != nil {
+		c.link.stop()
 	}
-	n.cancelStandard()
+	c.cancelStandard()
 }
 
-func (n *canceller) stopAlarm() {
-	n.alarm.Stop()
-	n.alarm = nil
+func (c *canceller) stopTimer() {
+	c.timer.Stop()
+	c.timer = nil
 }
 
-func (n *canceller) endedBy(reason cancelReason) bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.reason == reason
+func (c *canceller) endedBy(reason cancelReason) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.reason == reason
 }

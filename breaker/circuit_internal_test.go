@@ -6,34 +6,34 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-// A success may be buffered on the strength of settledUntil, and only reach its lane after errors
+// A success may be buffered on the strength of stableUntil, and only reach its lane after errors
 // on other cores have been judged. No test through the API can hold a goroutine at that point, so
 // this one tries every small case on the circuit itself.
-func TestSuccessThatIsToldLateCannotHaveOpenedASettledCircuit(t *testing.T) {
-	s, settled := NewRegistry().Command("Get", VolumeThreshold(6)).settings.Load().values, 0
+func TestLateRecordedSuccessCannotHaveOpenedAStableCircuit(t *testing.T) {
+	v, stableCases := NewRegistry().Command("Get", VolumeThreshold(6)).settings.Load().settingValues, 0
 	for successes := range 10 {
 		for errorsBefore := range 10 {
 			for errorsMeanwhile := range 10 {
 				var c circuit
 				c.close()
-				closed := c.phase.Load()
-				tell := func(times int, v verdict) {
+				closed := c.generation.Load()
+				record := func(times int, verdict verdict) {
 					for range times {
-						c.judge(s, closed, &evidence{verdict: v})
+						c.record(v, closed, &attemptSummary{verdict: verdict})
 					}
 				}
-				tell(successes, answered)
-				tell(errorsBefore, failed)
-				if c.settledUntil(s) <= 0 {
+				record(successes, verdictAnswered)
+				record(errorsBefore, verdictFailed)
+				if c.stableUntil(v) <= 0 {
 					continue
 				}
-				settled++
-				tell(errorsMeanwhile, failed)
-				before := c.phase.Load()
-				tell(1, answered)
-				assert.Same(t, before, c.phase.Load(), "%d successes, %d errors, then %d", successes, errorsBefore, errorsMeanwhile)
+				stableCases++
+				record(errorsMeanwhile, verdictFailed)
+				before := c.generation.Load()
+				record(1, verdictAnswered)
+				assert.Same(t, before, c.generation.Load(), "%d successes, %d errors, then %d", successes, errorsBefore, errorsMeanwhile)
 			}
 		}
 	}
-	assert.Positive(t, settled)
+	assert.Positive(t, stableCases)
 }

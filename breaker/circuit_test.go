@@ -124,7 +124,7 @@ func TestClosingForgetsTheErrorsButKeepsTheFigures(t *testing.T) {
 	})
 }
 
-func TestProbeThatSaysNothingHandsOnItsTurn(t *testing.T) {
+func TestNextCallProbesAfterACancelledOrIgnoredProbe(t *testing.T) {
 	withBothStrategies(t, nil, func(f *fixture) {
 		f.trip()
 		time.Sleep(sleepWindow)

@@ -8,121 +8,121 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// health is what a closed circuit has heard of its dependency. Unlike a command's figures, it
+// circuitStats is what a closed circuit has heard of its dependency. Unlike a command's figures, it
 // leaves out our own refusals, and starts anew when the circuit closes.
-type health struct {
+type circuitStats struct {
 	// buckets is those of the window in which something was heard, oldest first.
-	buckets []healthBucket
-	total   tally
+	buckets []statsBucket
+	total   callCounts
 	// streak counts the latest attempts that all failed or were slow. The first ended at streakSince.
 	streak      int64
 	streakSince time.Duration
-	// brokenOff is how many of them failed after an early answer.
-	brokenOff int64
-	// The dependency last asked, at retrySince, to be left alone for retryAfter.
-	retrySince, retryAfter time.Duration
+	// failedMidAnswer is how many of them failed after an early answer.
+	failedMidAnswer int64
+	// The dependency last asked, at retryAskedAt, to be left alone for retryAfter.
+	retryAskedAt, retryAfter time.Duration
 }
 
-type healthBucket struct {
+type statsBucket struct {
 	endsAt time.Duration
-	tally
+	callCounts
 }
 
-type tally struct{ calls, errors, slow int64 }
+type callCounts struct{ calls, errors, slow int64 }
 
-func (t *tally) add(other tally) {
-	t.calls += other.calls
-	t.errors += other.errors
-	t.slow += other.slow
+func (c *callCounts) add(other callCounts) {
+	c.calls += other.calls
+	c.errors += other.errors
+	c.slow += other.slow
 }
 
-func (h *health) add(s *values, e *evidence) {
-	h.roll(s, e.end)
+func (s *circuitStats) add(v *settingValues, summary *attemptSummary) {
+	s.advance(v, summary.endedAt)
 	switch {
-	case !e.afterEarly:
-		h.count(tally{1, metrics.Flag(e.verdict == failed), metrics.Flag(e.slow)})
-	case e.verdict == failed:
-		h.count(tally{errors: 1})
-		h.brokenOff++
-	case e.slow:
+	case !summary.followsEarlyAnswer:
+		s.count(callCounts{1, metrics.Flag(summary.verdict == verdictFailed), metrics.Flag(summary.slow)})
+	case summary.verdict == verdictFailed:
+		s.count(callCounts{errors: 1})
+		s.failedMidAnswer++
+	case summary.slow:
 		return // That has been heard.
 	}
 	switch {
-	case e.isBad():
-		h.extendStreak(e)
-	case e.early:
+	case summary.failedOrSlow():
+		s.extendStreak(summary)
+	case summary.earlyAnswer:
 		// A good start says nothing against answers that started well and then broke off.
-		h.streak = min(h.streak, h.brokenOff)
+		s.streak = min(s.streak, s.failedMidAnswer)
 	default:
-		h.streak, h.brokenOff = 0, 0
+		s.streak, s.failedMidAnswer = 0, 0
 	}
 }
 
-func (h *health) extendStreak(e *evidence) {
-	if h.streak == 0 {
-		h.streakSince = e.end
+func (s *circuitStats) extendStreak(summary *attemptSummary) {
+	if s.streak == 0 {
+		s.streakSince = summary.endedAt
 	}
-	h.streak++
-	if e.retryAfter > 0 {
-		h.retrySince, h.retryAfter = e.end, e.retryAfter
+	s.streak++
+	if summary.retryAfter > 0 {
+		s.retryAskedAt, s.retryAfter = summary.endedAt, summary.retryAfter
 	}
 }
 
 // retryAfterAt returns what is left of the time that the dependency asked for.
-func (h *health) retryAfterAt(now time.Duration) time.Duration {
-	return h.retryAfter - min(h.retryAfter, max(0, now-h.retrySince))
+func (s *circuitStats) retryAfterAt(now time.Duration) time.Duration {
+	return s.retryAfter - min(s.retryAfter, max(0, now-s.retryAskedAt))
 }
 
-func (h *health) addAnswers(n int64) {
-	if len(h.buckets) > 0 {
-		h.count(tally{calls: n})
-		h.streak, h.brokenOff = 0, 0
+func (s *circuitStats) addAnswers(n int64) {
+	if len(s.buckets) > 0 {
+		s.count(callCounts{calls: n})
+		s.streak, s.failedMidAnswer = 0, 0
 	}
 }
 
-func (h *health) count(t tally) {
-	h.buckets[len(h.buckets)-1].add(t)
-	h.total.add(t)
+func (s *circuitStats) count(counts callCounts) {
+	s.buckets[len(s.buckets)-1].add(counts)
+	s.total.add(counts)
 }
 
-// roll makes the newest bucket the one for now, and drops those that have left the window.
-func (h *health) roll(s *values, now time.Duration) {
-	if n := len(h.buckets); n > 0 && now < h.buckets[n-1].endsAt {
+// advance makes the newest bucket the one for now, and drops those that have left the window.
+func (s *circuitStats) advance(v *settingValues, now time.Duration) {
+	if n := len(s.buckets); n > 0 && now < s.buckets[n-1].endsAt {
 		return
 	}
-	width := s.bucketWidth()
+	width := v.bucketWidth()
 	endsAt := now.Truncate(width) + width
-	old := 0
-	for ; old < len(h.buckets) && h.buckets[old].endsAt <= endsAt-s.duration(setting.Window); old++ {
-		b := &h.buckets[old]
-		h.total.add(tally{-b.calls, -b.errors, -b.slow})
+	expired := 0
+	for ; expired < len(s.buckets) && s.buckets[expired].endsAt <= endsAt-v.duration(setting.Window); expired++ {
+		b := &s.buckets[expired]
+		s.total.add(callCounts{-b.calls, -b.errors, -b.slow})
 	}
-	h.buckets = append(slices.Delete(h.buckets, 0, old), healthBucket{endsAt: endsAt})
+	s.buckets = append(slices.Delete(s.buckets, 0, expired), statsBucket{endsAt: endsAt})
 }
 
-// isBad reports whether the circuit should open, given the evidence that was added last.
-func (h *health) isBad(s *values, last *evidence) bool {
-	volume := s.number(setting.VolumeThreshold)
-	if h.total.calls < volume {
-		return h.streak >= volume
+// shouldTrip reports whether the circuit should open, given the evidence that was added last.
+func (s *circuitStats) shouldTrip(v *settingValues, last *attemptSummary) bool {
+	volume := v.number(setting.VolumeThreshold)
+	if s.total.calls < volume {
+		return s.streak >= volume
 	}
 	// The window has calls enough to go by, so a streak must be more than chance would give under
 	// a low VolumeThreshold, and more than the calls that one broken connection took with it.
-	longStreak := h.streak >= max(volume, setting.Table[setting.VolumeThreshold].Default) && last.began >= h.streakSince
-	return longStreak || h.isOverAThreshold(s)
+	longStreak := s.streak >= max(volume, setting.Table[setting.VolumeThreshold].Default) && last.startedAt >= s.streakSince
+	return longStreak || s.isOverAThreshold(v)
 }
 
-func (h *health) isOverAThreshold(s *values) bool {
-	t := &h.total
-	return 100*t.errors >= s.number(setting.ErrorThreshold)*t.calls ||
-		(t.slow > 0 && 100*t.slow >= s.number(setting.SlowCallThreshold)*t.calls)
+func (s *circuitStats) isOverAThreshold(v *settingValues) bool {
+	total := &s.total
+	return 100*total.errors >= v.number(setting.ErrorThreshold)*total.calls ||
+		(total.slow > 0 && 100*total.slow >= v.number(setting.SlowCallThreshold)*total.calls)
 }
 
-// settledUntil returns the time until which answers only make a good window better. Before the
+// stableUntil returns the time until which answers only make a good window better. Before the
 // volume is reached, the answer that reaches it can open the circuit.
-func (h *health) settledUntil(s *values) time.Duration {
-	if len(h.buckets) == 0 || h.total.calls < s.number(setting.VolumeThreshold) || h.isOverAThreshold(s) {
+func (s *circuitStats) stableUntil(v *settingValues) time.Duration {
+	if len(s.buckets) == 0 || s.total.calls < v.number(setting.VolumeThreshold) || s.isOverAThreshold(v) {
 		return longAgo
 	}
-	return h.buckets[len(h.buckets)-1].endsAt
+	return s.buckets[len(s.buckets)-1].endsAt
 }

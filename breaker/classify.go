@@ -81,10 +81,10 @@ func retryAfterOf(err error) time.Duration {
 }
 
 // classify asks the command's classifier, then the error's mark, then the list of bad requests.
-func (c *Command) classify(s *settings, err error) Class {
+func (c *Command) classify(s *commandSettings, err error) Class {
 	class := AsUsual
 	if s.classifier != nil {
-		c.logPanic("breaker: panic in a classifier", func() { class = s.classifier(err) })
+		c.runAndLogPanic("breaker: panic in a classifier", func() { class = s.classifier(err) })
 	}
 	if class == AsUsual {
 		class = markedClass(err)

@@ -47,7 +47,7 @@ func NewCollapser[K comparable, V any](reg *Registry, name string, batch Batch[K
 	name = setting.ValidName(name)
 	c := &Collapser[K, V]{batch: batch}
 	c.global.owner = c
-	err := errors.Join(reg.defaultsErr, validateName(name), layer(options).validate(setting.OfCollapser))
+	err := errors.Join(reg.defaultsErr, validateName(name), optionList(options).validate(setting.OfCollapser))
 	if batch.Command == nil || batch.Run == nil {
 		err = errors.Join(err, errors.New("the batch needs a Command and a Run"))
 	} else {
@@ -56,7 +56,7 @@ func NewCollapser[K comparable, V any](reg *Registry, name string, batch Batch[K
 	if err != nil {
 		c.err = fmt.Errorf("breaker: collapser %q: %w", name, err)
 	} else {
-		c.core = reg.declareCollapser(name, options)
+		c.core = reg.registerCollapser(name, options)
 	}
 	return c
 }
@@ -72,9 +72,9 @@ func (c *Collapser[K, V]) Settings() []Setting {
 	r := c.core.registry
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var ch choices
-	r.choose(&c.core.member, &ch)
-	return ch.list(func(o setting.Owner) bool { return o&setting.OfCollapser != 0 })
+	var resolved resolvedSettings
+	r.resolve(&c.core.configurable, &resolved)
+	return resolved.list(func(o setting.Owner) bool { return o&setting.OfCollapser != 0 })
 }
 
 // Get adds a key to the next batch and waits for its value. If ctx ends first and nobody else
@@ -114,20 +114,20 @@ func (c *Collapser[K, V]) GetCached(ctx context.Context, key K) (value V, err er
 	if c.err != nil || !c.core.settings.Load().on(setting.RequestCacheEnabled) || ctx.Err() != nil {
 		return c.Get(ctx, key)
 	}
-	s, err := joinRun[V](ctx, c.core.registry, cacheKey{c, key})
+	shared, err := joinRun[V](ctx, c.core.registry, cacheKey{c, key})
 	if err != nil {
 		return value, err
 	}
-	if s.first {
-		go s.future.settleWith(c.batch.Command, func() (V, error) { return c.Get(s.future.context, key) })
+	if shared.first {
+		go shared.future.settleWith(c.batch.Command, func() (V, error) { return c.Get(shared.future.context, key) })
 	}
-	if arrived, _ := s.await(ctx); !arrived {
+	if arrived, _ := shared.await(ctx); !arrived {
 		return value, ctx.Err()
 	}
-	if !s.first {
+	if !shared.first {
 		c.core.count(func(b *bucket) { b.counts[metrics.CacheHit]++ })
 	}
-	return s.future.Wait()
+	return shared.future.Wait()
 }
 
 // ClearCache makes the next [Collapser.GetCached] with a key fetch it again.
@@ -139,32 +139,32 @@ func (c *Collapser[K, V]) ClearCache(ctx context.Context, key K) {
 type collapserCore struct {
 	registry *Registry
 	// The registry's lock guards its options.
-	member
-	settings atomic.Pointer[values]
+	configurable
+	settings atomic.Pointer[settingValues]
 
 	mu     sync.Mutex
 	window window
 }
 
-func (r *Registry) declareCollapser(name string, options layer) *collapserCore {
+func (r *Registry) registerCollapser(name string, options optionList) *collapserCore {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	c := r.collapsers[name]
 	if c == nil {
-		c = &collapserCore{registry: r, member: member{name: name, kind: setting.OfCollapser}}
+		c = &collapserCore{registry: r, configurable: configurable{name: name, kind: setting.OfCollapser}}
 		// One that finds no room still works, and is only left out of snapshots and reloads.
 		if r.hasRoom(name, len(r.collapsers)) {
 			r.collapsers[name] = c
 		}
 	}
-	c.declare(r, options)
-	c.apply()
+	c.addCodeOptions(r, options)
+	c.applySettings()
 	return c
 }
 
-// apply needs the registry's lock.
-func (c *collapserCore) apply() {
-	v := c.registry.valuesOf(&c.member)
+// applySettings needs the registry's lock.
+func (c *collapserCore) applySettings() {
+	v := c.registry.valuesOf(&c.configurable)
 	c.settings.Store(v)
 	c.mu.Lock()
 	defer c.mu.Unlock()

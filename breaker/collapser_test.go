@@ -16,8 +16,8 @@ import (
 	m "github.com/fusebox/fusebox/metrics"
 )
 
-// collapsing answers each key with its digits, and fails a batch that holds a negative one.
-type collapsing struct {
+// collapserFixture answers each key with its digits, and fails a batch that holds a negative one.
+type collapserFixture struct {
 	*fixture
 	collapser *breaker.Collapser[int, string]
 	ctx       context.Context
@@ -30,10 +30,10 @@ const unanswered = 404
 
 type tenant struct{}
 
-func withCollapser(t *testing.T, batch breaker.Batch[int, string], options []breaker.Option, test func(*collapsing)) {
+func withCollapser(t *testing.T, batch breaker.Batch[int, string], options []breaker.Option, test func(*collapserFixture)) {
 	t.Helper()
 	withCommand(t, nil, func(f *fixture) {
-		c := &collapsing{fixture: f, ctx: breaker.WithScope(f.Context())}
+		c := &collapserFixture{fixture: f, ctx: breaker.WithScope(f.Context())}
 		batch.Command = f.command
 		if batch.Run == nil {
 			batch.Run = c.run
@@ -43,9 +43,9 @@ func withCollapser(t *testing.T, batch breaker.Batch[int, string], options []bre
 	})
 }
 
-var plain breaker.Batch[int, string]
+var plainBatch breaker.Batch[int, string]
 
-func (c *collapsing) run(_ context.Context, keys []int) (map[int]string, error) {
+func (c *collapserFixture) run(_ context.Context, keys []int) (map[int]string, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.batches = append(c.batches, slices.Sorted(slices.Values(keys)))
@@ -60,7 +60,7 @@ func (c *collapsing) run(_ context.Context, keys []int) (map[int]string, error) 
 	return values, nil
 }
 
-func (c *collapsing) ask(ctx context.Context, keys ...int) (results []<-chan result) {
+func (c *collapserFixture) ask(ctx context.Context, keys ...int) (results []<-chan result) {
 	for _, key := range keys {
 		done := make(chan result, 1)
 		go func() {
@@ -73,7 +73,7 @@ func (c *collapsing) ask(ctx context.Context, keys ...int) (results []<-chan res
 	return results
 }
 
-func (c *collapsing) assertBatches(want ...[]int) {
+func (c *collapserFixture) assertBatches(want ...[]int) {
 	c.Helper()
 	time.Sleep(time.Second)
 	c.mu.Lock()
@@ -82,7 +82,7 @@ func (c *collapsing) assertBatches(want ...[]int) {
 }
 
 func TestBatchesLeaveOnTicksCountedFromTheFirstKey(t *testing.T) {
-	withCollapser(t, plain, nil, func(c *collapsing) {
+	withCollapser(t, plainBatch, nil, func(c *collapserFixture) {
 		start := time.Now()
 		var last <-chan result
 		for _, at := range []int{0, 5, 13, 19, 27} {
@@ -103,7 +103,7 @@ func TestBatchesLeaveOnTicksCountedFromTheFirstKey(t *testing.T) {
 }
 
 func TestFullBatchLeavesAtOnce(t *testing.T) {
-	withCollapser(t, plain, with(breaker.MaxBatchSize(2)), func(c *collapsing) {
+	withCollapser(t, plainBatch, with(breaker.MaxBatchSize(2)), func(c *collapserFixture) {
 		results := c.ask(c.ctx, 1, 2, 3)
 		assert.Len(c, results[0], 1)
 		assert.Empty(c, results[2])
@@ -112,7 +112,7 @@ func TestFullBatchLeavesAtOnce(t *testing.T) {
 }
 
 func TestOneShardsFailureSparesTheOthers(t *testing.T) {
-	withCollapser(t, breaker.Batch[int, string]{Shard: func(key int) string { return strconv.FormatBool(key < 0) }}, nil, func(c *collapsing) {
+	withCollapser(t, breaker.Batch[int, string]{Shard: func(key int) string { return strconv.FormatBool(key < 0) }}, nil, func(c *collapserFixture) {
 		results := c.ask(c.ctx, 1, -1, 2, -2)
 		c.assertBatches([]int{1, 2}, []int{-2, -1})
 		assert.Equal(c, []result{{value: "1"}, {err: errDown}, {value: "2"}, {err: errDown}}, []result{<-results[0], <-results[1], <-results[2], <-results[3]})
@@ -121,7 +121,7 @@ func TestOneShardsFailureSparesTheOthers(t *testing.T) {
 
 func TestBatchesArePerRequestUnlessGlobal(t *testing.T) {
 	for option, want := range map[breaker.Option][][]int{{}: {{1, 2}, {3, 4}}, breaker.GlobalBatches(): {{1, 2, 3, 4}}} {
-		withCollapser(t, plain, with(option), func(c *collapsing) {
+		withCollapser(t, plainBatch, with(option), func(c *collapserFixture) {
 			c.ask(c.ctx, 1, 2)
 			c.ask(breaker.WithScope(c.Context()), 3, 4)
 			c.assertBatches(want...)
@@ -135,7 +135,7 @@ func TestGlobalBatchCarriesNobodysContext(t *testing.T) {
 		return map[int]string{1: name}, nil
 	}}
 	for option, want := range map[breaker.Option]string{{}: "acme", breaker.GlobalBatches(): ""} {
-		withCollapser(t, batch, with(option), func(c *collapsing) {
+		withCollapser(t, batch, with(option), func(c *collapserFixture) {
 			assert.Equal(c, result{value: want}, <-c.ask(context.WithValue(c.ctx, tenant{}, "acme"), 1)[0])
 		})
 	}
@@ -143,7 +143,7 @@ func TestGlobalBatchCarriesNobodysContext(t *testing.T) {
 
 func TestEqualKeysShareAPlaceUnlessTheCacheIsOff(t *testing.T) {
 	for enabled, wantErr := range map[bool]error{true: nil, false: breaker.ErrDuplicateKey} {
-		withCollapser(t, plain, with(breaker.RequestCacheEnabled(enabled)), func(c *collapsing) {
+		withCollapser(t, plainBatch, with(breaker.RequestCacheEnabled(enabled)), func(c *collapserFixture) {
 			results := c.ask(c.ctx, slices.Repeat([]int{7}, 10)...)
 			c.assertBatches([]int{7})
 			assert.Equal(c, result{value: "7"}, <-results[0])
@@ -155,7 +155,7 @@ func TestEqualKeysShareAPlaceUnlessTheCacheIsOff(t *testing.T) {
 }
 
 func TestCancellingTakesOutAKeyThatNobodyElseWants(t *testing.T) {
-	withCollapser(t, plain, nil, func(c *collapsing) {
+	withCollapser(t, plainBatch, nil, func(c *collapserFixture) {
 		impatient, cancel := context.WithCancel(c.ctx)
 		gone := c.ask(impatient, 1, 2)
 		c.ask(c.ctx, 2, 3)
@@ -175,7 +175,7 @@ func TestBatchInFlightIsCancelledWhenEverybodyHasLeft(t *testing.T) {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}}
-	withCollapser(t, batch, nil, func(c *collapsing) {
+	withCollapser(t, batch, nil, func(c *collapserFixture) {
 		impatient, cancel := context.WithTimeout(c.ctx, 50*ms)
 		defer cancel()
 		c.ask(impatient, 1, 2)
@@ -185,7 +185,7 @@ func TestBatchInFlightIsCancelledWhenEverybodyHasLeft(t *testing.T) {
 }
 
 func TestKeyWithoutAnAnswerFailsAlone(t *testing.T) {
-	withCollapser(t, plain, nil, func(c *collapsing) {
+	withCollapser(t, plainBatch, nil, func(c *collapserFixture) {
 		results := c.ask(c.ctx, 1, unanswered)
 		require.NoError(c, (<-results[0]).err)
 		assert.ErrorIs(c, (<-results[1]).err, breaker.ErrNoResponse)
@@ -196,17 +196,17 @@ func TestBatchFallback(t *testing.T) {
 	batch := breaker.Batch[int, string]{Fallback: func(_ context.Context, keys []int, cause error) (map[int]string, error) {
 		return map[int]string{keys[0]: cause.Error()}, nil
 	}}
-	withCollapser(t, batch, nil, func(c *collapsing) { assert.Equal(c, result{value: "down"}, <-c.ask(c.ctx, -1)[0]) })
+	withCollapser(t, batch, nil, func(c *collapserFixture) { assert.Equal(c, result{value: "down"}, <-c.ask(c.ctx, -1)[0]) })
 }
 
 func TestPanicInABatchReachesItsCallers(t *testing.T) {
-	withCollapser(t, breaker.Batch[int, string]{Run: func(context.Context, []int) (map[int]string, error) { panic("oops") }}, nil, func(c *collapsing) {
+	withCollapser(t, breaker.Batch[int, string]{Run: func(context.Context, []int) (map[int]string, error) { panic("oops") }}, nil, func(c *collapserFixture) {
 		assert.PanicsWithValue(c, "oops", func() { _, _ = c.collapser.Get(c.ctx, 1) })
 	})
 }
 
 func TestFailedBatchIsCached(t *testing.T) {
-	withCollapser(t, plain, nil, func(c *collapsing) {
+	withCollapser(t, plainBatch, nil, func(c *collapserFixture) {
 		for range 2 {
 			_, err := c.collapser.GetCached(c.ctx, -1)
 			require.ErrorIs(c, err, errDown)
@@ -221,7 +221,7 @@ func TestFailedBatchIsCached(t *testing.T) {
 }
 
 func TestCollapserMistakes(t *testing.T) {
-	withCollapser(t, plain, nil, func(c *collapsing) {
+	withCollapser(t, plainBatch, nil, func(c *collapserFixture) {
 		require.ErrorIs(c, (<-c.ask(c.Context(), 1)[0]).err, breaker.ErrNoScope)
 
 		c.collapser = breaker.NewCollapser(c.reg, "Bad", breaker.Batch[int, string]{Command: c.reg.Command("Bad", breaker.Timeout(-1)), Run: c.run})
@@ -229,7 +229,7 @@ func TestCollapserMistakes(t *testing.T) {
 			require.ErrorContains(c, (<-failed).err, "Timeout(-1ns)")
 		}
 		c.assertBatches()
-		err := breaker.NewCollapser(c.reg, "Bad", plain, breaker.Timeout(ms)).Err()
+		err := breaker.NewCollapser(c.reg, "Bad", plainBatch, breaker.Timeout(ms)).Err()
 		require.ErrorContains(c, err, "Timeout(1ms): it has no meaning here")
 		assert.ErrorContains(c, err, "needs a Command and a Run")
 	})

@@ -15,28 +15,28 @@ type Command struct {
 	// What a refusal reads comes first, so that it touches few cache lines.
 	err      error
 	registry *Registry
-	settings atomic.Pointer[settings]
-	// bufferUntil is the time until which an outcome can be buffered, because the window need not roll.
-	bufferUntil   atomic.Int64
-	shortCircuits shortCircuitCounter
-	circuit       circuit
-	// routineUntil is bufferUntil for successes, which must also not move the circuit.
-	routineUntil    atomic.Int64
-	runs, fallbacks gate
+	settings atomic.Pointer[commandSettings]
+	// bufferShortCircuitsUntil is the time until which an outcome can be buffered, because the window need not roll.
+	bufferShortCircuitsUntil atomic.Int64
+	shortCircuits            shortCircuitCounter
+	circuit                  circuit
+	// bufferSuccessesUntil is bufferShortCircuitsUntil for successes, which must also not move the circuit.
+	bufferSuccessesUntil atomic.Int64
+	runs, fallbacks      semaphore
 	// The registry's lock guards its options.
-	member
+	configurable
 
-	// handedOut is whether the program has asked for the command, and not only a file named it.
-	handedOut atomic.Bool
+	// requestedByCode is whether the program has asked for the command, and not only a file named it.
+	requestedByCode atomic.Bool
 
 	// mu guards what follows, the circuit, and the gates' slow paths.
-	mu      sync.Mutex
-	window  window
-	answers answerTimes
-	// shown and observed are the states that were announced last.
-	shown, observed State
-	hooksRunning    bool
-	openSince       time.Duration
+	mu     sync.Mutex
+	window window
+	hangs  hangDetector
+	// lastState and observed are the states that were announced last.
+	lastState, lastObserveOnlyState State
+	hooksRunning                    bool
+	openSince                       time.Duration
 	// pendingChanges is those that the hooks have yet to hear of. Only the goroutine that set
 	// hooksRunning calls them, which keeps them in order.
 	pendingChanges []StateChange
@@ -56,10 +56,10 @@ func (c *Command) Configure(options ...Option) error {
 	if c.err != nil {
 		return c.err
 	}
-	if err := layer(options).validate(setting.OfCommand | setting.OfPool); err != nil {
+	if err := optionList(options).validate(setting.OfCommand | setting.OfPool); err != nil {
 		return commandError(c.name, err)
 	}
-	c.reconfigure(func() layer { return c.configured.with(options) })
+	c.reconfigure(func() optionList { return c.configuredOptions.with(options) })
 	return nil
 }
 
@@ -69,18 +69,18 @@ func (c *Command) Unconfigure(options ...Option) {
 	if c.err != nil {
 		return
 	}
-	c.reconfigure(func() layer {
+	c.reconfigure(func() optionList {
 		if len(options) == 0 {
 			return nil
 		}
-		return c.configured.without(options)
+		return c.configuredOptions.without(options)
 	})
 }
 
-func (c *Command) reconfigure(configured func() layer) {
+func (c *Command) reconfigure(configured func() optionList) {
 	c.registry.mu.Lock()
-	c.configured = configured()
-	c.apply()
+	c.configuredOptions = configured()
+	c.applySettings()
 	c.registry.mu.Unlock()
 	c.runHooks()
 }
@@ -92,19 +92,19 @@ func (c *Command) Settings() []Setting {
 	}
 	c.registry.mu.Lock()
 	defer c.registry.mu.Unlock()
-	ch := c.choose()
-	list := ch.list(func(o setting.Owner) bool { return o&setting.OfCommand != 0 })
+	resolved := c.resolveSettings()
+	list := resolved.list(func(o setting.Owner) bool { return o&setting.OfCommand != 0 })
 	if p := c.settings.Load().pool; p != nil {
-		c.registry.choose(&p.member, &ch)
-		list = append(list, ch.list(func(o setting.Owner) bool { return o == setting.OfPool })...)
+		c.registry.resolve(&p.configurable, &resolved)
+		list = append(list, resolved.list(func(o setting.Owner) bool { return o == setting.OfPool })...)
 	}
 	return list
 }
 
-func (c *Command) hasDeclared(options layer) bool {
-	declared := c.settings.Load().declared
+func (c *Command) hasCodeOptions(options optionList) bool {
+	known := c.settings.Load().codeOptions
 	for _, o := range options {
-		if !slices.ContainsFunc(declared, o.same) {
+		if !slices.ContainsFunc(known, o.same) {
 			return false
 		}
 	}

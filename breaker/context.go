@@ -14,15 +14,15 @@ type callContext struct {
 	parent   context.Context
 	registry *Registry
 	deadline time.Duration
-	// moved, unless it is 0, replaces the deadline.
-	moved atomic.Int64
+	// movedDeadline, unless it is 0, replaces the deadline.
+	movedDeadline atomic.Int64
 	// canceller is nil until it is needed.
 	canceller atomic.Pointer[canceller]
-	// reported is what Deadline returned first.
-	reported atomic.Pointer[time.Time]
+	// reportedDeadline is what Deadline returned first.
+	reportedDeadline atomic.Pointer[time.Time]
 	// outlasting counts the contexts from Outlast, in calls within this one, that are in use.
-	outlasting atomic.Int32
-	ofPermit   bool
+	outlasting      atomic.Int32
+	belongsToPermit bool
 	// neverExpires is for a permit whose timeout does not interrupt.
 	neverExpires bool
 }
@@ -30,9 +30,9 @@ type callContext struct {
 // callContextKey finds the nearest call around a context.
 type callContextKey struct{}
 
-// due returns when the timeout passes.
-func (c *callContext) due() time.Duration {
-	if moved := c.moved.Load(); moved != 0 {
+// currentDeadline returns when the timeout passes.
+func (c *callContext) currentDeadline() time.Duration {
+	if moved := c.movedDeadline.Load(); moved != 0 {
 		return time.Duration(moved)
 	}
 	return c.deadline
@@ -43,24 +43,24 @@ func (c *callContext) expiry() time.Duration {
 	if c.neverExpires {
 		return never
 	}
-	return c.due()
+	return c.currentDeadline()
 }
 
 func (c *callContext) Deadline() (time.Time, bool) {
-	parents, parentHasOne := c.parent.Deadline()
+	parentDeadline, parentHasOne := c.parent.Deadline()
 	// A deadline that no longer holds must go: it would fail dials, and a child with a later one
 	// would set no timer.
-	if c.deadline == never || c.neverExpires || c.moved.Load() != 0 {
-		return parents, parentHasOne
+	if c.deadline == never || c.neverExpires || c.movedDeadline.Load() != 0 {
+		return parentDeadline, parentHasOne
 	}
-	if c.reported.Load() == nil {
+	if c.reportedDeadline.Load() == nil {
 		// This counts from now, since the wall clock may have been set since the epoch.
 		now := time.Now()
-		c.reported.CompareAndSwap(nil, new(now.Add(c.deadline-now.Sub(c.registry.clock.Epoch))))
+		c.reportedDeadline.CompareAndSwap(nil, new(now.Add(c.deadline-now.Sub(c.registry.clock.Epoch))))
 	}
-	own := *c.reported.Load()
-	if parentHasOne && parents.Before(own) {
-		return parents, true
+	own := *c.reportedDeadline.Load()
+	if parentHasOne && parentDeadline.Before(own) {
+		return parentDeadline, true
 	}
 	return own, true
 }
@@ -68,27 +68,27 @@ func (c *callContext) Deadline() (time.Time, bool) {
 func (c *callContext) Done() <-chan struct{} { return c.ensureCanceller().standard.Done() }
 
 func (c *callContext) Err() error {
-	n := c.canceller.Load()
-	if n != nil && n.standard.Err() != nil {
-		return n.standard.Err()
+	canceller := c.canceller.Load()
+	if canceller != nil && canceller.standard.Err() != nil {
+		return canceller.standard.Err()
 	}
 	if c.parent.Err() == nil && c.registry.now() < c.expiry() {
 		return nil
 	}
 	// The answer is stored, so that it never changes.
-	n = c.ensureCanceller()
-	c.check(n)
-	return n.standard.Err()
+	canceller = c.ensureCanceller()
+	c.endOrSetTimer(canceller)
+	return canceller.standard.Err()
 }
 
 // Value goes through the standard context because that is how package context finds a parent
 // to attach a child to. Otherwise each child would cost a goroutine.
 func (c *callContext) Value(key any) any {
-	if key == (callContextKey{}) && !c.ofPermit {
+	if key == (callContextKey{}) && !c.belongsToPermit {
 		return c
 	}
-	if n := c.canceller.Load(); n != nil {
-		if value := n.standard.Value(key); value != nil || !n.shared {
+	if canceller := c.canceller.Load(); canceller != nil {
+		if value := canceller.standard.Value(key); value != nil || !canceller.shared {
 			return value
 		}
 	}
@@ -99,44 +99,44 @@ func (c *callContext) Value(key any) any {
 func (c *callContext) String() string { return "breaker.WithDeadline" }
 
 func (c *callContext) ensureCanceller() *canceller {
-	if n := c.canceller.Load(); n != nil {
-		return n
+	if canceller := c.canceller.Load(); canceller != nil {
+		return canceller
 	}
-	n := newCanceller(c.parent)
-	if !c.canceller.CompareAndSwap(nil, n) {
+	canceller := newCanceller(c.parent)
+	if !c.canceller.CompareAndSwap(nil, canceller) {
 		return c.canceller.Load()
 	}
-	n.followParent()
-	c.check(n)
-	return n
+	canceller.followParent()
+	c.endOrSetTimer(canceller)
+	return canceller
 }
 
-// check ends the context if it is time, and otherwise makes sure of being called again then.
-func (c *callContext) check(n *canceller) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
+// endOrSetTimer ends the context if it is time, and otherwise makes sure of being called again then.
+func (c *callContext) endOrSetTimer(canceller *canceller) {
+	canceller.mu.Lock()
+	defer canceller.mu.Unlock()
 	expiry, now := c.expiry(), c.registry.now()
 	switch {
-	case n.err != nil:
+	case canceller.err != nil:
 	case now >= expiry:
-		n.cancelLocked(context.DeadlineExceeded, byExpiry)
+		canceller.cancelLocked(context.DeadlineExceeded, byExpiry)
 	case c.parent.Err() != nil:
-		n.cancelLocked(c.parent.Err(), byCaller)
+		canceller.cancelLocked(c.parent.Err(), byCaller)
 	case expiry != never:
-		n.stopAlarm()
-		n.alarm = c.registry.clock.Set(now, expiry-now, (*contextAlarm)(c))
+		canceller.stopTimer()
+		canceller.timer = c.registry.clock.AfterFunc(now, expiry-now, (*contextTimeout)(c))
 	}
 }
 
-// contextAlarm keeps Ring out of the methods that a function can find on its context.
-type contextAlarm callContext
+// contextTimeout keeps Ring out of the methods that a function can find on its context.
+type contextTimeout callContext
 
-func (a *contextAlarm) Ring() { (*callContext)(a).check(a.canceller.Load()) }
+func (t *contextTimeout) Fire() { (*callContext)(t).endOrSetTimer(t.canceller.Load()) }
 
 // moveDeadline puts off the deadline, and reports whether it had yet to pass at now.
 func (c *callContext) moveDeadline(to, now time.Duration) bool {
 	for {
-		moved := c.moved.Load()
+		moved := c.movedDeadline.Load()
 		due := c.deadline
 		if moved != 0 {
 			due = time.Duration(moved)
@@ -144,28 +144,28 @@ func (c *callContext) moveDeadline(to, now time.Duration) bool {
 		if now >= due {
 			return false
 		}
-		if c.moved.CompareAndSwap(moved, int64(max(due, to))) {
+		if c.movedDeadline.CompareAndSwap(moved, int64(max(due, to))) {
 			break
 		}
 	}
-	n := c.canceller.Load()
-	if n == nil {
+	canceller := c.canceller.Load()
+	if canceller == nil {
 		return true
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.reason == byExpiry {
-		c.moved.Store(0) // The timer came first.
+	canceller.mu.Lock()
+	defer canceller.mu.Unlock()
+	if canceller.reason == byExpiry {
+		c.movedDeadline.Store(0) // The timer came first.
 		return false
 	}
 	if to == never {
-		n.stopAlarm()
+		canceller.stopTimer()
 	}
 	return true
 }
 
-// keep lets the context last as long as its parent, and reports whether it had yet to expire.
-func (c *callContext) keep(now time.Duration) bool {
+// keepAlive lets the context last as long as its parent, and reports whether it had yet to expire.
+func (c *callContext) keepAlive(now time.Duration) bool {
 	if !c.moveDeadline(never, now) {
 		return false
 	}

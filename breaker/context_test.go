@@ -35,7 +35,7 @@ func TestDeadlineIsSteady(t *testing.T) {
 	assert.NoError(t, err)
 }
 
-func TestErrDoesNotChangeItsMind(t *testing.T) {
+func TestContextErrorNeverChanges(t *testing.T) {
 	for _, waited := range []bool{false, true} {
 		withBothStrategies(t, nil, func(f *fixture) {
 			parent, cancel := context.WithTimeoutCause(f.Context(), time.Minute, errDown)

@@ -38,14 +38,14 @@ func DoWithFallback[T any](
 	if command.err != nil {
 		return value, command.err
 	}
-	var k call
-	k.begin(ctx, command)
+	var c call
+	c.begin(ctx, command)
 	// An open circuit is when calls are most frequent, so it gets the shortest way.
-	if a := &k.attempt; a.outcome == metrics.ShortCircuited && fallback != nil && a.settings.on(setting.FallbackEnabled) {
+	if a := &c.attempt; a.outcome == metrics.ShortCircuited && fallback != nil && a.settings.on(setting.FallbackEnabled) {
 		command.record(a, fallbackPending)
-		return runFallback(ctx, &k, a.openError(), fallback)
+		return runFallback(ctx, &c, a.openError(), fallback)
 	}
-	return complete(ctx, &k, fn, fallback)
+	return complete(ctx, &c, fn, fallback)
 }
 
 // Run is [Do] for a function that returns only an error.
@@ -57,10 +57,10 @@ func Run(ctx context.Context, command *Command, fn func(context.Context) error) 
 func RunWithFallback(
 	ctx context.Context, command *Command, fn func(context.Context) error, fallback func(ctx context.Context, cause error) error,
 ) error {
-	var second func(context.Context, error) (struct{}, error)
+	var wrapped func(context.Context, error) (struct{}, error)
 	if fallback != nil {
-		second = func(ctx context.Context, cause error) (struct{}, error) { return struct{}{}, fallback(ctx, cause) }
+		wrapped = func(ctx context.Context, cause error) (struct{}, error) { return struct{}{}, fallback(ctx, cause) }
 	}
-	_, err := DoWithFallback(ctx, command, func(ctx context.Context) (struct{}, error) { return struct{}{}, fn(ctx) }, second)
+	_, err := DoWithFallback(ctx, command, func(ctx context.Context) (struct{}, error) { return struct{}{}, fn(ctx) }, wrapped)
 	return err
 }

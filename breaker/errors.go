@@ -13,7 +13,7 @@ var (
 	ErrOpen = errors.New("circuit open")
 	// ErrTimeout means that the function did not return within the command's timeout. It also
 	// matches [context.DeadlineExceeded], and [os.IsTimeout] is true of it.
-	ErrTimeout error = timedOut{}
+	ErrTimeout error = timeoutSentinel{}
 	// ErrRejected means that too many calls were running, so the function did not run. It
 	// also stands beside the cause when too many fallbacks were running.
 	ErrRejected = errors.New("too many calls at once")
@@ -45,33 +45,37 @@ func (e *RefusedError) Unwrap() error { return e.Reason }
 // These add the command's name to a sentinel. They are the command under another type so
 // that refusing a call allocates nothing.
 type (
-	openError     Command
-	forcedError   Command
-	rejectedError Command
-	limitedError  Command
-	timeoutError  Command
+	openError        Command
+	forcedOpenError  Command
+	rejectedError    Command
+	rateLimitedError Command
+	timeoutError     Command
 )
 
 func (e *openError) Error() string      { return e.name + ": " + ErrOpen.Error() }
 func (e *openError) Unwrap() error      { return ErrOpen }
-func (e *openError) As(target any) bool { return (*Command)(e).refusal(target, ErrOpen, false) }
+func (e *openError) As(target any) bool { return (*Command)(e).asRefusedError(target, ErrOpen, false) }
 
-func (e *forcedError) Error() string      { return (&RefusedError{e.name, ErrOpen, true, 0}).Error() }
-func (e *forcedError) Unwrap() error      { return ErrOpen }
-func (e *forcedError) As(target any) bool { return (*Command)(e).refusal(target, ErrOpen, true) }
-
-func (e *rejectedError) Error() string      { return e.name + ": " + ErrRejected.Error() }
-func (e *rejectedError) Unwrap() error      { return ErrRejected }
-func (e *rejectedError) As(target any) bool { return (*Command)(e).refusal(target, ErrRejected, false) }
-
-func (e *limitedError) Error() string { return e.name + ": " + ErrRateLimited.Error() }
-func (e *limitedError) Unwrap() error { return ErrRateLimited }
-func (e *limitedError) As(target any) bool {
-	return (*Command)(e).refusal(target, ErrRateLimited, false)
+func (e *forcedOpenError) Error() string { return (&RefusedError{e.name, ErrOpen, true, 0}).Error() }
+func (e *forcedOpenError) Unwrap() error { return ErrOpen }
+func (e *forcedOpenError) As(target any) bool {
+	return (*Command)(e).asRefusedError(target, ErrOpen, true)
 }
 
-// refusal fills in the target of errors.As, if that is a *RefusedError.
-func (c *Command) refusal(target any, reason error, forced bool) bool {
+func (e *rejectedError) Error() string { return e.name + ": " + ErrRejected.Error() }
+func (e *rejectedError) Unwrap() error { return ErrRejected }
+func (e *rejectedError) As(target any) bool {
+	return (*Command)(e).asRefusedError(target, ErrRejected, false)
+}
+
+func (e *rateLimitedError) Error() string { return e.name + ": " + ErrRateLimited.Error() }
+func (e *rateLimitedError) Unwrap() error { return ErrRateLimited }
+func (e *rateLimitedError) As(target any) bool {
+	return (*Command)(e).asRefusedError(target, ErrRateLimited, false)
+}
+
+// asRefusedError fills in the target of errors.As, if that is a *RefusedError.
+func (c *Command) asRefusedError(target any, reason error, forced bool) bool {
 	into, wanted := target.(**RefusedError)
 	if !wanted {
 		return false
@@ -90,12 +94,12 @@ func (e *timeoutError) Unwrap() error   { return ErrTimeout }
 func (e *timeoutError) Timeout() bool   { return true }
 func (e *timeoutError) Temporary() bool { return true }
 
-type timedOut struct{}
+type timeoutSentinel struct{}
 
-func (timedOut) Error() string   { return "timed out" }
-func (timedOut) Unwrap() error   { return context.DeadlineExceeded }
-func (timedOut) Timeout() bool   { return true }
-func (timedOut) Temporary() bool { return true }
+func (timeoutSentinel) Error() string   { return "timed out" }
+func (timeoutSentinel) Unwrap() error   { return context.DeadlineExceeded }
+func (timeoutSentinel) Timeout() bool   { return true }
+func (timeoutSentinel) Temporary() bool { return true }
 
 // joinedError matches both a reason and a second error.
 type joinedError struct {
@@ -114,8 +118,8 @@ func (e *joinedError) Unwrap() []error { return []error{e.reason, e.second} }
 func (e *joinedError) Timeout() bool   { return os.IsTimeout(e.reason) || os.IsTimeout(e.second) }
 func (e *joinedError) Temporary() bool { return e.Timeout() }
 
-// join returns the second error as it is if that says all.
-func join(reason error, separator string, second error) error {
+// joinErrors returns the second error as it is if that says all.
+func joinErrors(reason error, separator string, second error) error {
 	switch {
 	case second == nil:
 		return reason
@@ -125,7 +129,9 @@ func join(reason error, separator string, second error) error {
 	return &joinedError{reason, second, separator}
 }
 
-// because returns an error that matches both a reason and its detail, which may be nil.
-func because(reason, detail error) error { return join(reason, ": ", detail) }
+// withDetail returns an error that matches both a reason and its detail, which may be nil.
+func withDetail(reason, detail error) error { return joinErrors(reason, ": ", detail) }
 
-func fallbackFailed(cause, fallbackErr error) error { return join(cause, "; fallback: ", fallbackErr) }
+func fallbackFailed(cause, fallbackErr error) error {
+	return joinErrors(cause, "; fallback: ", fallbackErr)
+}

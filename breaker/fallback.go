@@ -34,20 +34,20 @@ func groupFallback[T any](a *attempt) (fallback func(context.Context, error) (T,
 }
 
 // runFallback runs the fallback of a call whose attempt has been recorded.
-func runFallback[T any](ctx context.Context, k *call, cause error, fallback func(context.Context, error) (T, error)) (value T, err error) {
-	a, c := &k.attempt, k.attempt.command
-	l, entered := a.fallbackLane, true
-	if l == nil {
-		l, entered = c.enterFallbackGate(a.end)
+func runFallback[T any](ctx context.Context, c *call, cause error, fallback func(context.Context, error) (T, error)) (value T, err error) {
+	a, command := &c.attempt, c.attempt.command
+	slot, entered := a.fallbackSlot, true
+	if slot == nil {
+		slot, entered = command.acquireFallbackSemaphore(a.endedAt)
 	}
 	outcome := metrics.FallbackFailure
 	defer func() {
 		// A refused call has no latency, and reading the clock would be a third of its cost.
 		if a.ran {
-			a.end = c.registry.now()
+			a.endedAt = command.registry.now()
 		}
-		k.log(outcome)
-		c.recordFallback(a, l, outcome)
+		c.log(outcome)
+		command.recordFallback(a, slot, outcome)
 	}()
 	if !entered {
 		outcome = metrics.FallbackRejected

@@ -17,11 +17,11 @@ type Future[T any] struct {
 	// owner, if set, is a context besides the parent with which an open result ends.
 	owner context.Context
 	// Whoever sets settled writes the result and then closes done.
-	settled atomic.Bool
-	done    chan struct{}
-	value   T
-	err     error
-	crash   *crash
+	settled  atomic.Bool
+	done     chan struct{}
+	value    T
+	err      error
+	panicked *capturedPanic
 }
 
 // Start is [DoWithFallback] without the waiting; the fallback may be nil. The call is admitted,
@@ -35,12 +35,12 @@ func Start[T any](
 	fn func(context.Context) (T, error),
 	fallback func(ctx context.Context, cause error) (T, error),
 ) *Future[T] {
-	k := new(call)
+	c := new(call)
 	if command.err == nil && !command.settings.Load().on(setting.InterruptOnCancel) {
-		k.functionParent = ctx
+		c.functionParent = ctx
 	}
 	f := newFuture[T](ctx, command.registry)
-	f.launch(command, k, fn, fallback)
+	f.launch(command, c, fn, fallback)
 	return f
 }
 
@@ -49,24 +49,24 @@ func newFuture[T any](parent context.Context, r *Registry) *Future[T] {
 }
 
 // launch begins a call, and leaves the rest of it to another goroutine.
-func (f *Future[T]) launch(command *Command, k *call, fn func(context.Context) (T, error), fallback func(context.Context, error) (T, error)) {
+func (f *Future[T]) launch(command *Command, c *call, fn func(context.Context) (T, error), fallback func(context.Context, error) (T, error)) {
 	if command.err != nil {
 		var none T
 		f.settle(none, command.err, nil)
 		return
 	}
-	k.begin(f.context, command)
+	c.begin(f.context, command)
 	go func() {
-		value, wanted := f.settleWith(command, func() (T, error) { return complete(f.context, k, fn, fallback) })
+		value, wanted := f.settleWith(command, func() (T, error) { return complete(f.context, c, fn, fallback) })
 		now := command.registry.now()
 		switch {
-		case !wanted && k.attempt.outcome == metrics.Success:
+		case !wanted && c.attempt.outcome == metrics.Success:
 			discard(command, value)
-		case k.attempt.abandoned:
+		case c.attempt.abandoned:
 			// Whether the function is interrupted is for the command's settings to say.
-			f.context.keep(now)
+			f.context.keepAlive(now)
 		case f.context.isOutlasted() || holdsResource(value):
-			f.context.keep(now)
+			f.context.keepAlive(now)
 			if f.owner != nil {
 				f.context.endWith(f.owner)
 			}
@@ -81,24 +81,24 @@ func (f *Future[T]) settleWith(command *Command, produce func() (T, error)) (val
 	var err error
 	returned := false
 	defer func() {
-		var crashed *crash
+		var panicked *capturedPanic
 		if !returned {
-			crashed = &crash{recover(), debug.Stack()}
-			crashed.report(command, "breaker: panic in a started call, raised again in those who wait for it")
+			panicked = &capturedPanic{recover(), debug.Stack()}
+			panicked.log(command, "breaker: panic in a started call, raised again in those who wait for it")
 			f.context.interrupt(context.Canceled)
 		}
-		wanted = f.settle(value, err, crashed)
+		wanted = f.settle(value, err, panicked)
 	}()
 	value, err = produce()
 	returned = true
 	return value, wanted
 }
 
-func (f *Future[T]) settle(value T, err error, crashed *crash) bool {
+func (f *Future[T]) settle(value T, err error, panicked *capturedPanic) bool {
 	if f.settled.Swap(true) {
 		return false
 	}
-	f.value, f.err, f.crash = value, err, crashed
+	f.value, f.err, f.panicked = value, err, panicked
 	close(f.done)
 	return true
 }
@@ -109,8 +109,8 @@ func (f *Future[T]) Done() <-chan struct{} { return f.done }
 // Wait returns the call's result, once there is one.
 func (f *Future[T]) Wait() (T, error) {
 	<-f.done
-	if f.crash != nil {
-		f.crash.raise()
+	if f.panicked != nil {
+		f.panicked.repanic()
 	}
 	return f.value, f.err
 }

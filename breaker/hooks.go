@@ -25,68 +25,68 @@ type StateChange struct {
 // the registry but should be quick. A command's changes arrive in order, one at a time.
 // A panic in a hook is logged.
 func (r *Registry) OnStateChange(hook func(StateChange)) {
-	r.journal.mu.Lock()
-	defer r.journal.mu.Unlock()
-	r.journal.hooks = append(r.journal.hooks, hook)
+	r.transitions.mu.Lock()
+	defer r.transitions.mu.Unlock()
+	r.transitions.hooks = append(r.transitions.hooks, hook)
 }
 
 // Changed returns a channel that is closed at the next change of any command's state.
-func (r *Registry) Changed() <-chan struct{} { return r.journal.changed.Next() }
+func (r *Registry) Changed() <-chan struct{} { return r.transitions.changed.Next() }
 
-// journal is a registry's record of recent changes. No other lock is taken under its own.
-type journal struct {
+// transitionLog is a registry's record of recent changes. No other lock is taken under its own.
+type transitionLog struct {
 	changed notify.Signal
 
-	mu          sync.Mutex
-	hooks       []func(StateChange)
-	seq         int64
-	transitions []metrics.Transition
+	mu      sync.Mutex
+	hooks   []func(StateChange)
+	seq     int64
+	entries []metrics.Transition
 }
 
-func (j *journal) record(change StateChange) {
-	defer j.changed.Raise()
+func (l *transitionLog) record(change StateChange) {
+	defer l.changed.Raise()
 	if change.ObserveOnly || (change.From != Closed && change.To != Closed) {
 		return
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.seq = metrics.NextSeq(j.seq, change.At)
-	j.transitions = metrics.RecentTransitions(append(j.transitions, metrics.Transition{
-		Seq: j.seq, Command: change.Command, Open: change.To != Closed, At: change.At,
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.seq = metrics.NextSeq(l.seq, change.At)
+	l.entries = metrics.RecentTransitions(append(l.entries, metrics.Transition{
+		Seq: l.seq, Command: change.Command, Open: change.To != Closed, At: change.At,
 	}), change.At)
 }
 
-func (j *journal) recent() []metrics.Transition {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return slices.Clone(metrics.RecentTransitions(j.transitions, time.Now()))
+func (l *transitionLog) recent() []metrics.Transition {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(metrics.RecentTransitions(l.entries, time.Now()))
 }
 
-func (j *journal) currentHooks() []func(StateChange) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.hooks
+func (l *transitionLog) currentHooks() []func(StateChange) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.hooks
 }
 
-// announce records a change of state, if there is one. It needs the command's lock; the hooks
+// publishState records a change of state, if there is one. It needs the command's lock; the hooks
 // run once that is released.
-func (c *Command) announce(now time.Duration) {
+func (c *Command) publishState(now time.Duration) {
 	enforced, observed := c.states()
-	if c.shown == Closed {
+	if c.lastState == Closed {
 		c.openSince = now
 	}
-	c.noteChange(&c.observed, observed, true)
-	c.noteChange(&c.shown, enforced, false)
+	c.queueChange(&c.lastObserveOnlyState, observed, true)
+	c.queueChange(&c.lastState, enforced, false)
 }
 
-func (c *Command) noteChange(last *State, state State, observeOnly bool) {
+func (c *Command) queueChange(last *State, state State, observeOnly bool) {
 	if state == *last {
 		return
 	}
 	change := StateChange{Command: c.name, From: *last, To: state, At: time.Now(), ObserveOnly: observeOnly}
 	*last = state
 	c.pendingChanges = append(c.pendingChanges, change)
-	c.registry.journal.record(change)
+	c.registry.transitions.record(change)
 }
 
 func (c *Command) runHooks() {
@@ -100,8 +100,8 @@ func (c *Command) unlockAndRunHooks() {
 		c.pendingChanges, c.hooksRunning = nil, true
 		c.mu.Unlock()
 		for _, change := range changes {
-			for _, hook := range c.registry.journal.currentHooks() {
-				c.logPanic("breaker: panic in a state change hook", func() { hook(change) })
+			for _, hook := range c.registry.transitions.currentHooks() {
+				c.runAndLogPanic("breaker: panic in a state change hook", func() { hook(change) })
 			}
 		}
 		c.mu.Lock()

@@ -39,9 +39,9 @@ type Setting struct {
 
 // A layer is options from one place. Within it the last one for a setting stands.
 // Layers are replaced, never changed, so they can be read without a lock.
-type layer []Option
+type optionList []Option
 
-func (l layer) validate(allowed setting.Owner) error {
+func (l optionList) validate(allowed setting.Owner) error {
 	var all error
 	for _, o := range l {
 		if setting.Table[o.id()].Owner&allowed == 0 {
@@ -52,7 +52,7 @@ func (l layer) validate(allowed setting.Owner) error {
 	return all
 }
 
-func (l layer) get(id setting.ID) (Option, bool) {
+func (l optionList) get(id setting.ID) (Option, bool) {
 	for _, o := range slices.Backward(l) {
 		if o.sets(id) {
 			return o, true
@@ -62,7 +62,7 @@ func (l layer) get(id setting.ID) (Option, bool) {
 }
 
 // with returns the layer with some options laid over it, holding each setting once.
-func (l layer) with(options layer) layer {
+func (l optionList) with(options optionList) optionList {
 	merged := slices.Clone(l)
 	for _, o := range options {
 		merged = append(slices.DeleteFunc(merged, func(old Option) bool { return old.id() == o.id() }), o)
@@ -71,7 +71,7 @@ func (l layer) with(options layer) layer {
 }
 
 // without returns the layer less the settings that some options set.
-func (l layer) without(options layer) layer {
+func (l optionList) without(options optionList) optionList {
 	return slices.DeleteFunc(slices.Clone(l), func(old Option) bool {
 		_, set := options.get(old.id())
 		return set
@@ -79,7 +79,7 @@ func (l layer) without(options layer) layer {
 }
 
 // forPool returns the options that a command passes on to its pool.
-func (l layer) forPool() (passed layer) {
+func (l optionList) forPool() (passed optionList) {
 	for _, o := range l {
 		if setting.Table[o.id()].Owner == setting.OfPool || o.id() == setting.MaxConcurrent {
 			passed = append(passed, o)
@@ -88,88 +88,88 @@ func (l layer) forPool() (passed layer) {
 	return passed
 }
 
-// member is a command, pool or collapser, as far as its settings go.
-type member struct {
-	name                 string
-	declared, configured layer
-	kind                 setting.Owner
-	warned               bool
+// configurable is a command, pool or collapser, as far as its settings go.
+type configurable struct {
+	name                           string
+	codeOptions, configuredOptions optionList
+	kind                           setting.Owner
+	warned                         bool
 }
 
-// declare takes the options for settings that have none yet, and reports whether there were
+// addCodeOptions takes the options for settings that have none yet, and reports whether there were
 // any. It needs the registry's lock.
-func (m *member) declare(r *Registry, options layer) bool {
-	earlier := m.declared
+func (c *configurable) addCodeOptions(r *Registry, options optionList) bool {
+	earlier := c.codeOptions
 	for _, o := range options {
 		if first, ok := earlier.get(o.id()); !ok {
-			m.declared = m.declared.with(layer{o})
-		} else if first.value().Format() != o.value().Format() && !m.warned {
-			m.warned = true
+			c.codeOptions = c.codeOptions.with(optionList{o})
+		} else if first.value().Format() != o.value().Format() && !c.warned {
+			c.warned = true
 			r.log().Warn("breaker: option has no effect, because another value came first",
-				"name", m.name, "option", o.String(), "first", first.String())
+				"name", c.name, "option", o.String(), "first", first.String())
 		}
 	}
-	return len(m.declared) > len(earlier)
+	return len(c.codeOptions) > len(earlier)
 }
 
-// choices is, for each setting, the value of the strongest layer that has one.
-type choices [setting.Count]choice
+// resolvedSettings is, for each setting, the value of the strongest layer that has one.
+type resolvedSettings [setting.Count]resolvedSetting
 
-type choice struct {
+type resolvedSetting struct {
 	value  setting.Value
 	layer  Layer
 	source string
 }
 
-// choose lays a member's layers over each other. It needs the registry's lock.
-func (r *Registry) choose(m *member, ch *choices) {
+// resolve lays a member's layers over each other. It needs the registry's lock.
+func (r *Registry) resolve(c *configurable, resolved *resolvedSettings) {
 	for id := range setting.Count {
-		ch[id] = choice{value: setting.Default(id)}
+		resolved[id] = resolvedSetting{value: setting.Default(id)}
 	}
-	ch.take(r.defaults, RegistryDefault, "")
-	for _, file := range r.files {
-		ch.take(file.section(m.kind).Default, FileDefault, file.Source)
+	resolved.applyLayer(r.defaults, RegistryDefault, "")
+	for _, p := range r.properties {
+		resolved.applyLayer(p.section(c.kind).Default, FileDefault, p.Source)
 	}
-	ch.take(m.declared, Code, "")
-	for _, file := range r.files {
-		ch.take(file.section(m.kind).Named[m.name], File, file.Source)
+	resolved.applyLayer(c.codeOptions, Code, "")
+	for _, p := range r.properties {
+		resolved.applyLayer(p.section(c.kind).Named[c.name], File, p.Source)
 	}
-	ch.take(m.configured, Configured, "")
+	resolved.applyLayer(c.configuredOptions, Configured, "")
 }
 
 // valuesOf returns the values in force for a pool or a collapser. It needs the registry's lock.
-func (r *Registry) valuesOf(m *member) *values {
-	var ch choices
-	r.choose(m, &ch)
-	return r.share(ch.values())
+func (r *Registry) valuesOf(c *configurable) *settingValues {
+	var resolved resolvedSettings
+	r.resolve(c, &resolved)
+	return r.intern(resolved.values())
 }
 
-func (ch *choices) take(options layer, from Layer, source string) {
+func (r *resolvedSettings) applyLayer(options optionList, layer Layer, source string) {
 	for _, o := range options {
-		ch[o.id()] = choice{o.value(), from, source}
+		r[o.id()] = resolvedSetting{o.value(), layer, source}
 		if o.id() == setting.MaxConcurrent {
 			for _, id := range concurrencyLimits {
-				ch[id] = choice{setting.OfNumber(id, o.value().Number()), from, source}
+				r[id] = resolvedSetting{setting.OfNumber(id, o.value().Number()), layer, source}
 			}
 		}
 	}
 }
 
 // setBuiltIn gives a value to a setting that no layer has given one.
-func (ch *choices) setBuiltIn(value setting.Value) {
-	if ch[value.ID()].layer == BuiltIn {
-		ch[value.ID()].value = value
+func (r *resolvedSettings) setBuiltIn(value setting.Value) {
+	if r[value.ID()].layer == BuiltIn {
+		r[value.ID()].value = value
 	}
 }
 
-func (ch *choices) on(id setting.ID) bool     { return ch[id].value.Number() != 0 }
-func (ch *choices) text(id setting.ID) string { return ch[id].value.Text() }
+func (r *resolvedSettings) on(id setting.ID) bool     { return r[id].value.Number() != 0 }
+func (r *resolvedSettings) text(id setting.ID) string { return r[id].value.Text() }
 
 // list describes the settings that are wanted, by name.
-func (ch *choices) list(wanted func(setting.Owner) bool) (list []Setting) {
+func (r *resolvedSettings) list(wanted func(setting.Owner) bool) (list []Setting) {
 	for id := range setting.Count {
 		if row := &setting.Table[id]; id != setting.None && id != setting.MaxConcurrent && wanted(row.Owner) {
-			list = append(list, Setting{row.Name, ch[id].value.Format(), ch[id].layer, ch[id].source})
+			list = append(list, Setting{row.Name, r[id].value.Format(), r[id].layer, r[id].source})
 		}
 	}
 	slices.SortFunc(list, func(a, b Setting) int { return strings.Compare(a.Name, b.Name) })

@@ -37,7 +37,7 @@ func TestRateLimitRejectsWithoutTripping(t *testing.T) {
 	}
 }
 
-func TestRateLimitedProbeHandsOnItsTurn(t *testing.T) {
+func TestNextCallProbesAfterARateLimitedProbe(t *testing.T) {
 	withCommand(t, with(breaker.RateLimit(0.1), breaker.VolumeThreshold(1)), func(f *fixture) {
 		f.trip()
 		assert.Equal(f, sleepWindow, f.command.RetryAfter())

@@ -20,21 +20,21 @@ type model struct {
 
 	now, openedAt, probeUntil time.Duration
 	state                     breaker.State
-	// era counts changes of state. A call has a say only in the era that admitted it.
-	era, running, streak int
-	ended                []modelCall
+	// generation counts changes of state. A call has a say only in the era that admitted it.
+	generation, running, streak int
+	ended                       []modelCall
 }
 
 type modelCall struct {
 	at      time.Duration
 	outcome m.Outcome
-	// era is -1 for a call that the circuit does not judge by.
-	era int
+	// generation is -1 for a call that the circuit does not judge by.
+	generation int
 }
 
 func (c *model) moveTo(state breaker.State) {
 	c.state, c.openedAt = state, c.now
-	c.era++
+	c.generation++
 	c.streak = 0
 }
 
@@ -49,22 +49,22 @@ func (c *model) admit(rejected m.Outcome) m.Outcome {
 	}
 	c.probeUntil = c.now + max(c.sleep, time.Second)
 	if c.running >= c.limit {
-		c.judge(c.era, rejected)
+		c.record(c.generation, rejected)
 		return rejected
 	}
 	c.running++
 	return m.Success
 }
 
-func (c *model) judge(era int, outcome m.Outcome) {
+func (c *model) record(generation int, outcome m.Outcome) {
 	neutral := outcome != m.Success && outcome != m.BadRequest && outcome != m.Failure
-	if era != c.era || neutral {
+	if generation != c.generation || neutral {
 		c.ended = append(c.ended, modelCall{c.now, outcome, -1})
 	} else {
-		c.ended = append(c.ended, modelCall{c.now, outcome, era})
+		c.ended = append(c.ended, modelCall{c.now, outcome, generation})
 	}
 	switch {
-	case era != c.era:
+	case generation != c.generation:
 	case c.state == breaker.HalfOpen && neutral:
 		c.probeUntil = 0
 	case c.state == breaker.HalfOpen && outcome != m.Failure:
@@ -72,8 +72,8 @@ func (c *model) judge(era int, outcome m.Outcome) {
 	case c.state == breaker.HalfOpen:
 		c.moveTo(breaker.Open)
 	case !neutral:
-		calls := c.count(func(k modelCall) bool { return k.era == era })
-		errors := c.count(func(k modelCall) bool { return k.era == era && k.outcome == m.Failure })
+		calls := c.count(func(call modelCall) bool { return call.generation == generation })
+		errors := c.count(func(call modelCall) bool { return call.generation == generation && call.outcome == m.Failure })
 		c.streak++
 		if outcome != m.Failure {
 			c.streak = 0
@@ -85,8 +85,8 @@ func (c *model) judge(era int, outcome m.Outcome) {
 }
 
 func (c *model) count(matches func(modelCall) bool) (n int) {
-	for _, k := range c.ended {
-		if k.at/time.Second > c.now/time.Second-10 && matches(k) {
+	for _, call := range c.ended {
+		if call.at/time.Second > c.now/time.Second-10 && matches(call) {
 			n++
 		}
 	}
@@ -111,8 +111,8 @@ func TestCircuitAgreesWithAModel(t *testing.T) {
 			command := reg.Command("Get", options...)
 
 			type running struct {
-				era    int
-				ending chan work
+				generation int
+				ending     chan work
 			}
 			var calls []running
 			defer func() {
@@ -127,7 +127,7 @@ func TestCircuitAgreesWithAModel(t *testing.T) {
 				}()
 				synctest.Wait()
 				if want.admit(rejected) == m.Success {
-					calls = append(calls, running{want.era, ending})
+					calls = append(calls, running{want.generation, ending})
 				}
 			}
 			end := func(t *rapid.T) {
@@ -138,7 +138,7 @@ func TestCircuitAgreesWithAModel(t *testing.T) {
 				calls[i].ending <- endings[outcome]
 				synctest.Wait()
 				want.running--
-				want.judge(calls[i].era, outcome)
+				want.record(calls[i].generation, outcome)
 				calls = append(calls[:i], calls[i+1:]...)
 			}
 			t.Repeat(map[string]func(*rapid.T){
@@ -155,7 +155,7 @@ func TestCircuitAgreesWithAModel(t *testing.T) {
 					counts := series.Counts
 					require.EqualValues(t, want.running, series.Levels.Active)
 					for _, outcome := range []m.Outcome{m.Success, m.Failure, m.BadRequest, m.Cancelled, m.ShortCircuited, rejected} {
-						require.EqualValues(t, want.count(func(k modelCall) bool { return k.outcome == outcome }), counts[outcome], outcome)
+						require.EqualValues(t, want.count(func(call modelCall) bool { return call.outcome == outcome }), counts[outcome], outcome)
 					}
 				},
 			})

@@ -18,7 +18,7 @@ func (o Option) Err() error { return o.value().Err() }
 
 // WithDefaults returns options, with those of the defaults added whose setting they leave unset.
 func WithDefaults(options []Option, defaults ...Option) []Option {
-	return layer(defaults).with(options)
+	return optionList(defaults).with(options)
 }
 
 func (o Option) value() setting.Value   { return setting.Value(o) }

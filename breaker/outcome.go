@@ -14,36 +14,36 @@ import (
 type verdict uint8
 
 const (
-	saysNothing verdict = iota
-	answered
-	// wasSlow is for an attempt that was given up, but not before it had become slow.
-	wasSlow
-	failed
+	verdictNone verdict = iota
+	verdictAnswered
+	// verdictSlow is for an attempt that was given up, but not before it had become slow.
+	verdictSlow
+	verdictFailed
 )
 
 // conclude sets the outcome and the verdict of an attempt that has stopped, and returns the
 // error for its caller.
 func (a *attempt) conclude(ctx context.Context, err error) error {
-	if err == nil && !a.late && !a.abandoned {
-		a.outcome, a.verdict = metrics.Success, answered
+	if err == nil && !a.pastDeadline && !a.abandoned {
+		a.outcome, a.verdict = metrics.Success, verdictAnswered
 		return nil
 	}
 	return a.concludeWith(contextError(ctx), err)
 }
 
 // concludeWith is given the reason why the caller left, if it did.
-func (a *attempt) concludeWith(left, err error) error {
+func (a *attempt) concludeWith(callerErr, err error) error {
 	switch {
-	case a.late:
-		a.timedOut()
+	case a.pastDeadline:
+		a.countTimeout()
 		// The function's error must not show through if it would excuse the timeout elsewhere.
 		if markedClass(err) != AsUsual {
 			err = nil
 		}
-		return because((*timeoutError)(a.command), err)
-	case left != nil:
-		a.wasLeft(errors.Is(left, context.DeadlineExceeded))
-		return because(left, err)
+		return withDetail((*timeoutError)(a.command), err)
+	case callerErr != nil:
+		a.countCallerLeft(errors.Is(callerErr, context.DeadlineExceeded))
+		return withDetail(callerErr, err)
 	}
 	a.countAs(a.command.classify(a.settings, err), err)
 	return err
@@ -52,60 +52,60 @@ func (a *attempt) concludeWith(left, err error) error {
 func (a *attempt) countAs(class Class, err error) {
 	switch class {
 	case AsSuccess:
-		a.outcome, a.verdict = metrics.Success, answered
+		a.outcome, a.verdict = metrics.Success, verdictAnswered
 	case AsBadRequest:
-		a.outcome, a.verdict = metrics.BadRequest, answered
+		a.outcome, a.verdict = metrics.BadRequest, verdictAnswered
 	case AsIgnored:
 		a.outcome = metrics.Cancelled
 	default:
 		a.outcome = metrics.Failure
 		// A refusal by a command within this one is ours, and not the dependency's.
 		if _, refused := errors.AsType[*RefusedError](err); !refused {
-			a.verdict, a.retryAfter = failed, retryAfterOf(err)
+			a.verdict, a.retryAfter = verdictFailed, retryAfterOf(err)
 		}
 	}
 }
 
-// timedOut blames the dependency unless the time went elsewhere: in our own queue, or waiting
+// countTimeout blames the dependency unless the time went elsewhere: in our own queue, or waiting
 // for the caller's data.
-func (a *attempt) timedOut() {
+func (a *attempt) countTimeout() {
 	a.outcome = metrics.Timeout
-	hadAllTheTime := a.began == a.start && a.silence() >= a.settings.duration(setting.Timeout)
-	if hadAllTheTime || a.command.isOverdue(a, true) {
-		a.verdict = failed
+	hadAllTheTime := a.startedAt == a.requestedAt && a.finalWait() >= a.settings.duration(setting.Timeout)
+	if hadAllTheTime || a.command.hasHung(a, true) {
+		a.verdict = verdictFailed
 	}
 }
 
-// wasLeft tells a caller who was impatient from one who gave up on a dependency that hangs.
-func (a *attempt) wasLeft(byDeadline bool) {
+// countCallerLeft tells a caller who was impatient from one who gave up on a dependency that hangs.
+func (a *attempt) countCallerLeft(byDeadline bool) {
 	a.outcome, a.callerLeft = metrics.Cancelled, true
 	switch {
-	case a.command.isOverdue(a, byDeadline):
-		a.outcome, a.verdict = metrics.Timeout, failed
-	case a.answering && byDeadline:
-		a.verdict = answered
-	case a.answering:
+	case a.command.hasHung(a, byDeadline):
+		a.outcome, a.verdict = metrics.Timeout, verdictFailed
+	case a.answerStarted && byDeadline:
+		a.verdict = verdictAnswered
+	case a.answerStarted:
 		// Cancelling is how a caller says that it has had enough of a stream.
-		a.outcome, a.verdict = metrics.Success, answered
-	case a.isSlow() && a.silence() >= a.took:
-		a.verdict = wasSlow
+		a.outcome, a.verdict = metrics.Success, verdictAnswered
+	case a.isSlow() && a.finalWait() >= a.latency:
+		a.verdict = verdictSlow
 	}
 }
 
-// silence returns for how long the attempt had been waiting for the dependency when it ended.
-func (a *attempt) silence() time.Duration {
+// finalWait returns for how long the attempt had been waiting for the dependency when it ended.
+func (a *attempt) finalWait() time.Duration {
 	if a.progress == nil {
-		return a.end - a.began
+		return a.endedAt - a.startedAt
 	}
-	return max(0, a.end-max(a.began, time.Duration(a.progress.waitingSince.Load())))
+	return max(0, a.endedAt-max(a.startedAt, time.Duration(a.progress.waitingSince.Load())))
 }
 
-// answerTime returns the longest that the attempt had to wait for the dependency.
-func (a *attempt) answerTime() time.Duration {
+// longestWait returns the longest that the attempt had to wait for the dependency.
+func (a *attempt) longestWait() time.Duration {
 	if a.progress == nil {
-		return a.took
+		return a.latency
 	}
-	return max(a.took, time.Duration(a.progress.longestWait.Load()))
+	return max(a.latency, time.Duration(a.progress.longestWait.Load()))
 }
 
 // contextError is ctx.Err, but also looks at the deadline itself: a socket given the same one
@@ -132,8 +132,8 @@ func (c *Command) Record(took time.Duration, err error) {
 	if c.err != nil {
 		return
 	}
-	a := attempt{command: c, settings: c.settings.Load(), start: c.registry.now()}
-	a.end = a.start
+	a := attempt{command: c, settings: c.settings.Load(), requestedAt: c.registry.now()}
+	a.endedAt = a.requestedAt
 	switch {
 	case errors.Is(err, ErrOpen):
 		a.outcome = metrics.ShortCircuited
@@ -144,26 +144,26 @@ func (c *Command) Record(took time.Duration, err error) {
 	case errors.Is(err, ErrRejected):
 		a.outcome = metrics.SemaphoreRejected
 	default:
-		a.replay(max(0, min(took, never)), err)
+		a.concludeRecorded(max(0, min(took, never)), err)
 	}
-	k := call{attempt: a}
-	k.record(k.fallbackOutcome(false))
+	recorded := call{attempt: a}
+	recorded.record(recorded.fallbackOutcome(false))
 }
 
-// replay makes the attempt one that has just run for some time and returned err.
-func (a *attempt) replay(took time.Duration, err error) {
-	a.passCircuit()
-	now := a.end
-	a.ran, a.start, a.began = true, now-took, now-took
+// concludeRecorded makes the attempt one that has just run for some time and returned err.
+func (a *attempt) concludeRecorded(took time.Duration, err error) {
+	a.circuitAllows()
+	now := a.endedAt
+	a.ran, a.requestedAt, a.startedAt = true, now-took, now-took
 	a.stop(now)
 	switch {
 	case errors.Is(err, ErrTimeout):
-		a.outcome, a.verdict = metrics.Timeout, failed
-	case !a.late && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)):
+		a.outcome, a.verdict = metrics.Timeout, verdictFailed
+	case !a.pastDeadline && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)):
 		if class := a.command.classify(a.settings, err); class != AsUsual {
 			a.countAs(class, err)
 		} else {
-			a.wasLeft(errors.Is(err, context.DeadlineExceeded))
+			a.countCallerLeft(errors.Is(err, context.DeadlineExceeded))
 		}
 	default:
 		_ = a.conclude(context.Background(), err)

@@ -23,8 +23,8 @@ func returning(err error) work {
 	return func(context.Context) (string, error) { return "", err }
 }
 
-// leave makes a call that hangs, whose caller leaves after some time, and returns how it was counted.
-func (f *fixture) leave(d time.Duration, byDeadline bool) m.Outcome {
+// giveUpAfter makes a call that hangs, whose caller leaves after some time, and returns how it was counted.
+func (f *fixture) giveUpAfter(d time.Duration, byDeadline bool) m.Outcome {
 	f.Helper()
 	ctx, cancel := context.WithCancel(f.Context())
 	want := context.Canceled
@@ -68,24 +68,24 @@ func TestLeavingIsATimeoutOnceTheAnswerIsOverdue(t *testing.T) {
 					f.repeat(5, after(c.usual, succeed))
 				}
 				time.Sleep(c.idle)
-				assert.Equal(f, m.Cancelled, f.leave(c.overdue-ms, c.byDeadline))
-				assert.Equal(f, m.Timeout, f.leave(c.overdue, c.byDeadline))
+				assert.Equal(f, m.Cancelled, f.giveUpAfter(c.overdue-ms, c.byDeadline))
+				assert.Equal(f, m.Timeout, f.giveUpAfter(c.overdue, c.byDeadline))
 			})
 		})
 	}
 }
 
-func TestLongSilenceEndsTheBenefitOfTheDoubt(t *testing.T) {
+func TestHangThresholdFallsAfterAWindowWithoutAnswers(t *testing.T) {
 	withBothStrategies(t, nil, func(f *fixture) {
 		f.repeat(1, after(900*ms, succeed))
 		f.repeat(9, after(200*ms, succeed))
 		for range 34 {
-			require.Equal(f, m.Cancelled, f.leave(300*ms, true))
+			require.Equal(f, m.Cancelled, f.giveUpAfter(300*ms, true))
 		}
-		assert.Equal(f, m.Timeout, f.leave(300*ms, true), "10 s after the first left")
-		assert.Equal(f, m.Cancelled, f.leave(150*ms, true), "still before the usual answer")
+		assert.Equal(f, m.Timeout, f.giveUpAfter(300*ms, true), "10 s after the first left")
+		assert.Equal(f, m.Cancelled, f.giveUpAfter(150*ms, true), "still before the usual answer")
 		f.repeat(1, after(200*ms, succeed))
-		assert.Equal(f, m.Cancelled, f.leave(300*ms, true))
+		assert.Equal(f, m.Cancelled, f.giveUpAfter(300*ms, true))
 	})
 }
 
@@ -120,7 +120,7 @@ func TestCallThatWasGivenUpCanBeSlow(t *testing.T) {
 	withBothStrategies(t, with(breaker.SlowCallDuration(300*ms)), func(f *fixture) {
 		f.repeat(1, after(900*ms, succeed))
 		for range 19 {
-			require.Equal(f, m.Cancelled, f.leave(350*ms, true))
+			require.Equal(f, m.Cancelled, f.giveUpAfter(350*ms, true))
 		}
 		assert.Equal(f, breaker.Open, f.command.State())
 	})
@@ -140,7 +140,7 @@ func TestSharedRunKnowsADeadlineFromACancellation(t *testing.T) {
 func TestCancelledCallIsNotInTheLatency(t *testing.T) {
 	withBothStrategies(t, nil, func(f *fixture) {
 		f.repeat(1, after(20*ms, succeed))
-		f.leave(ms, true)
+		f.giveUpAfter(ms, true)
 		assert.EqualValues(f, 1, f.series().Histogram.Count())
 	})
 }

@@ -14,7 +14,7 @@ import (
 // values. That one ends when the call times out, when ctx passes a deadline while the function is
 // running, and when the caller's context ends. It does not end when the function returns in time.
 func Outlast(ctx context.Context) (outlasts context.Context, cancel context.CancelCauseFunc) {
-	own := callAround(ctx)
+	own := enclosingCall(ctx)
 	if own == nil {
 		return context.WithCancelCause(ctx)
 	}
@@ -43,8 +43,8 @@ func Outlast(ctx context.Context) (outlasts context.Context, cancel context.Canc
 	}
 }
 
-// callAround returns the context of the call whose end would end ctx, if there is one.
-func callAround(ctx context.Context) *callContext {
+// enclosingCall returns the context of the call whose end would end ctx, if there is one.
+func enclosingCall(ctx context.Context) *callContext {
 	if ctx.Done() == nil {
 		return nil
 	}
@@ -53,7 +53,7 @@ func callAround(ctx context.Context) *callContext {
 }
 
 func countInOuterCalls(own *callContext, change int32) {
-	for outer := callAround(own.parent); outer != nil; outer = callAround(outer.parent) {
+	for outer := enclosingCall(own.parent); outer != nil; outer = enclosingCall(outer.parent) {
 		outer.outlasting.Add(change)
 	}
 }

@@ -5,33 +5,33 @@ import (
 	"runtime/debug"
 )
 
-// crash is a function that did not return. A nil value means runtime.Goexit, since even
+// capturedPanic is a function that did not return. A nil value means runtime.Goexit, since even
 // panic(nil) is recovered as something else.
-type crash struct {
+type capturedPanic struct {
 	value any
 	stack []byte
 }
 
-// raise repeats the crash on the calling goroutine. The value stays as it was, for those
+// repanic repeats the crash on the calling goroutine. The value stays as it was, for those
 // who recover it, so the stack that tells where it came from can only be logged.
-func (c *crash) raise() {
-	if c.value == nil {
+func (p *capturedPanic) repanic() {
+	if p.value == nil {
 		runtime.Goexit()
 	}
-	panic(c.value)
+	panic(p.value)
 }
 
-func (c *crash) report(command *Command, message string) {
-	if c.value != nil {
-		command.registry.log().Error(message, "command", command.name, "panic", c.value, "stack", string(c.stack))
+func (p *capturedPanic) log(command *Command, message string) {
+	if p.value != nil {
+		command.registry.log().Error(message, "command", command.name, "panic", p.value, "stack", string(p.stack))
 	}
 }
 
-// logPanic runs a user's function at a point where a panic would leave a call half counted.
-func (c *Command) logPanic(message string, f func()) {
+// runAndLogPanic runs a user's function at a point where a panic would leave a call half counted.
+func (c *Command) runAndLogPanic(message string, f func()) {
 	defer func() {
 		if value := recover(); value != nil {
-			(&crash{value, debug.Stack()}).report(c, message)
+			(&capturedPanic{value, debug.Stack()}).log(c, message)
 		}
 	}()
 	f()

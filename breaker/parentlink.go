@@ -17,18 +17,18 @@ type parentLink struct {
 	stop  func() bool
 }
 
-func (n *canceller) followParent() {
-	if n.parent.Done() == nil {
+func (c *canceller) followParent() {
+	if c.parent.Done() == nil {
 		return
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.err != nil {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err != nil {
 		return
 	}
-	link := &parentLink{onEnd: func() { n.cancel(n.parent.Err(), byCaller) }}
-	link.stop = context.AfterFunc(n.parent, link.parentEnded)
-	n.link = link
+	link := &parentLink{onEnd: func() { c.cancel(c.parent.Err(), byCaller) }}
+	link.stop = context.AfterFunc(c.parent, link.parentEnded)
+	c.link = link
 }
 
 func (l *parentLink) parentEnded() {
@@ -41,12 +41,12 @@ func (l *parentLink) parentEnded() {
 //
 // The cleanups hold weak pointers because the parent's values may lead back to the context. They
 // run outside any testing/synctest bubble, so they must neither close nor read a channel.
-func (c *callContext) unlinkWhenUnused(n *canceller) {
+func (c *callContext) unlinkWhenUnused(target *canceller) {
 	runtime.AddCleanup(c, func(held weak.Pointer[canceller]) {
-		if n := held.Value(); n != nil {
-			n.shrinkToChannel()
+		if target := held.Value(); target != nil {
+			target.keepOnlyDoneChannel()
 		}
-	}, weak.Make(n))
+	}, weak.Make(target))
 }
 
 // endWith also ends the context when an owner does. The owner holds it only weakly, since a cached
@@ -61,17 +61,17 @@ func (c *callContext) endWith(owner context.Context) {
 	runtime.AddCleanup(c, func(stop func() bool) { stop() }, stop)
 }
 
-// shrinkToChannel is for a canceller whose context, and so every child of that, has gone. A goroutine
+// keepOnlyDoneChannel is for a canceller whose context, and so every child of that, has gone. A goroutine
 // may still hold the Done channel alone, as one does that waits to close a connection. So from now
 // on the link closes the channel itself, and lasts only as long as that does.
-func (n *canceller) shrinkToChannel() {
-	n.mu.Lock()
-	link, ended := n.link, n.err != nil
-	n.mu.Unlock()
+func (c *canceller) keepOnlyDoneChannel() {
+	c.mu.Lock()
+	link, ended := c.link, c.err != nil
+	c.mu.Unlock()
 	if link == nil || ended {
 		return
 	}
-	done := n.standard.Done()
+	done := c.standard.Done()
 	// A channel is a pointer to its state, but package weak and AddCleanup take only plain pointers.
 	state := *(**byte)(unsafe.Pointer(&done)) //nolint:gosec // See above.
 	held := weak.Make(state)

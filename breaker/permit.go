@@ -31,13 +31,13 @@ type Permit struct {
 type permitStage uint8
 
 const (
-	// inFunction is the call still belonging to DoWithPermit.
-	inFunction permitStage = iota
-	holdingPlace
-	released
-	// abandoned has been counted, and still holds its place.
-	abandoned
-	ended
+	// stageInFunction is the call still belonging to DoWithPermit.
+	stageInFunction permitStage = iota
+	stageHoldingPlace
+	stageReleased
+	// stageAbandoned has been counted, and still holds its place.
+	stageAbandoned
+	stageEnded
 )
 
 // progress is what the holder of a permit says about who is keeping it waiting.
@@ -53,16 +53,16 @@ func (c *Command) Begin(ctx context.Context) (*Permit, error) {
 	if c.err != nil {
 		return nil, c.err
 	}
-	var k call
-	k.begin(ctx, c)
-	if k.attempt.ticket != nil {
-		k.attempt.awaitTurn(ctx)
+	var admitted call
+	admitted.begin(ctx, c)
+	if admitted.attempt.ticket != nil {
+		admitted.attempt.waitInQueue(ctx)
 	}
-	if !k.attempt.ran {
-		k.record(k.fallbackOutcome(false))
-		return nil, k.attempt.refusalError(ctx)
+	if !admitted.attempt.ran {
+		admitted.record(admitted.fallbackOutcome(false))
+		return nil, admitted.attempt.refusalError(ctx)
 	}
-	p := &Permit{call: k, stage: holdingPlace}
+	p := &Permit{call: admitted, stage: stageHoldingPlace}
 	p.attach(ctx)
 	return p, nil
 }
@@ -93,8 +93,8 @@ func DoWithPermit[T any](
 // attach gives the permit's context and progress to an attempt that is about to run.
 func (p *Permit) attach(parent context.Context) {
 	a, c := &p.call.attempt, &p.context
-	c.parent, c.registry, c.deadline = parent, a.command.registry, a.deadline()
-	c.ofPermit, c.neverExpires = true, !a.settings.interrupts()
+	c.parent, c.registry, c.deadline = parent, a.command.registry, a.initialDeadline()
+	c.belongsToPermit, c.neverExpires = true, !a.settings.interrupts()
 	a.context, a.progress = c, &p.progress
 }
 
@@ -103,9 +103,9 @@ func (p *Permit) handOver() {
 	p.mu.Lock()
 	p.release()
 	a, early := &p.call.attempt, p.earlyEnd
-	a.answering = true
+	a.answerStarted = true
 	if early == nil && !a.isProbe() {
-		p.confirmAndUnlock(a.end)
+		p.confirmAndUnlock(a.endedAt)
 		return
 	}
 	p.mu.Unlock()
@@ -122,7 +122,7 @@ func (p *Permit) now() time.Duration { return p.context.registry.now() }
 
 // TimeLeft returns how long until the work should be interrupted, and whether it should at all.
 func (p *Permit) TimeLeft() (left time.Duration, limited bool) {
-	return p.context.due() - p.now(), p.context.expiry() != never
+	return p.context.currentDeadline() - p.now(), p.context.expiry() != never
 }
 
 // LiftTimeout lets the rest of the work take any time, unless the timeout has passed already.
@@ -154,16 +154,16 @@ func (p *Permit) Resume() { p.progress.waitingSince.Store(int64(p.now())) }
 func (p *Permit) Release() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if a, now := &p.call.attempt, p.now(); p.stage == holdingPlace && p.context.moveDeadline(never, now) {
+	if a, now := &p.call.attempt, p.now(); p.stage == stageHoldingPlace && p.context.moveDeadline(never, now) {
 		a.stop(now)
-		a.leavePool()
+		a.releasePool()
 		p.release()
 	}
 }
 
 func (p *Permit) release() {
-	p.stage = released
-	p.call.attempt.command.leaveRunGate(&p.call.attempt)
+	p.stage = stageReleased
+	p.call.attempt.command.releaseRunSemaphore(&p.call.attempt)
 	p.progress.waitingSince.Store(int64(never))
 }
 
@@ -185,41 +185,41 @@ func (p *Permit) Confirm() {
 // confirmAndUnlock gives up the lock first, since the circuit's hooks may run.
 func (p *Permit) confirmAndUnlock(now time.Duration) {
 	own := &p.call.attempt
-	if p.stage != released || own.heard {
+	if p.stage != stageReleased || own.answerRecorded {
 		p.mu.Unlock()
 		return
 	}
 	a := *own
-	own.answering, own.heard = true, true
+	own.answerStarted, own.answerRecorded = true, true
 	p.mu.Unlock()
-	a.end, a.verdict = now, answered
-	a.command.judgeEarly(&a)
+	a.endedAt, a.verdict = now, verdictAnswered
+	a.command.recordEarlyAnswer(&a)
 }
 
-// Excuse keeps the circuit from hearing how a released call ends, though the figures will show it.
+// ExemptFromCircuit keeps the circuit from hearing how a released call ends, though the figures will show it.
 // It is for a stream that has lasted so long that its end says nothing about opening a new one.
-func (p *Permit) Excuse() {
+func (p *Permit) ExemptFromCircuit() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.stage == released {
+	if p.stage == stageReleased {
 		p.call.attempt.admittedBy = nil
 	}
 }
 
 // Abandon counts a call now, though its work has not stopped, because its timeout has passed or its
 // caller has left with the context's error why. The call keeps its place until End.
-func (p *Permit) Abandon(why error) {
+func (p *Permit) Abandon(cause error) {
 	p.mu.Lock()
-	if p.stage != holdingPlace {
+	if p.stage != stageHoldingPlace {
 		p.mu.Unlock()
 		return
 	}
-	k := p.call
-	k.attempt.lane, k.attempt.inGate = nil, false
-	k.attempt.stop(p.now())
-	p.stage, p.abandonedWith = abandoned, k.attempt.concludeWith(cmp.Or(why, context.Canceled), nil)
+	counted := p.call
+	counted.attempt.slot, counted.attempt.holdsSemaphore = nil, false
+	counted.attempt.stop(p.now())
+	p.stage, p.abandonedWith = stageAbandoned, counted.attempt.concludeWith(cmp.Or(cause, context.Canceled), nil)
 	p.mu.Unlock()
-	k.record(k.fallbackOutcome(false))
+	counted.record(counted.fallbackOutcome(false))
 }
 
 // End counts the call by its error, and returns the error that [Do] would. Only the first End
@@ -227,8 +227,8 @@ func (p *Permit) Abandon(why error) {
 func (p *Permit) End(err error) error {
 	p.mu.Lock()
 	stage := p.stage
-	if stage != inFunction {
-		p.stage = ended
+	if stage != stageInFunction {
+		p.stage = stageEnded
 	} else if p.earlyEnd == nil {
 		p.earlyEnd = new(err)
 	}
@@ -238,15 +238,15 @@ func (p *Permit) End(err error) error {
 	// to a call that has ended.
 	a := &p.call.attempt
 	switch stage {
-	case holdingPlace:
+	case stageHoldingPlace:
 		a.stop(p.now())
-		a.leavePool()
-	case released:
-		a.end = p.now()
-	case abandoned:
-		a.leavePool()
-		a.command.leaveRunGate(a)
-		return because(p.abandonedWith, err)
+		a.releasePool()
+	case stageReleased:
+		a.endedAt = p.now()
+	case stageAbandoned:
+		a.releasePool()
+		a.command.releaseRunSemaphore(a)
+		return withDetail(p.abandonedWith, err)
 	default:
 		return err
 	}

@@ -14,11 +14,11 @@ import (
 // a count: each function gets a new goroutine, and a queued call waits on its caller's.
 type pool struct {
 	// The registry's lock guards its options.
-	member
+	configurable
 
-	mu         sync.Mutex
-	values     *values
-	core, most int64
+	mu                sync.Mutex
+	settings          *settingValues
+	coreSize, maxSize int64
 	// active includes the places granted to calls that have yet to wake up.
 	active, peak, started, completed int64
 	queue                            *list.List // of *ticket; nil until a call has waited
@@ -27,24 +27,24 @@ type pool struct {
 
 type poolConfiguration struct {
 	command *Command
-	options layer
+	options optionList
 }
 
 // ticket is a place in the queue. Closing granted gives it a place in the pool.
 type ticket struct {
 	granted chan struct{}
-	place   *list.Element
+	element *list.Element
 }
 
 // configure replaces what one command has passed on to the pool, which may be nil. It needs the
 // registry's lock.
-func (p *pool) configure(c *Command, options layer) {
+func (p *pool) configure(c *Command, options optionList) {
 	if p == nil {
 		return
 	}
 	all := c.registry.poolConfigurations[p]
 	at := slices.IndexFunc(all, func(old poolConfiguration) bool { return old.command == c })
-	var before layer
+	var before optionList
 	if at >= 0 {
 		before = all[at].options
 	}
@@ -57,36 +57,36 @@ func (p *pool) configure(c *Command, options layer) {
 	if len(options) > 0 {
 		all = append(all, poolConfiguration{c, options})
 	}
-	c.registry.poolConfigurations[p], p.configured = all, nil
-	for _, by := range all {
-		p.configured = p.configured.with(by.options)
+	c.registry.poolConfigurations[p], p.configuredOptions = all, nil
+	for _, configuration := range all {
+		p.configuredOptions = p.configuredOptions.with(configuration.options)
 	}
-	p.apply(c.registry)
+	p.applySettings(c.registry)
 }
 
-// apply needs the registry's lock.
-func (p *pool) apply(r *Registry) {
-	v := r.valuesOf(&p.member)
+// applySettings needs the registry's lock.
+func (p *pool) applySettings(r *Registry) {
+	v := r.valuesOf(&p.configurable)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.core, p.most = v.number(setting.CoreSize), max(1, v.number(setting.CoreSize))
+	p.coreSize, p.maxSize = v.number(setting.CoreSize), max(1, v.number(setting.CoreSize))
 	if v.on(setting.GrowToMaximum) {
-		p.most = max(p.most, v.number(setting.MaximumSize))
+		p.maxSize = max(p.maxSize, v.number(setting.MaximumSize))
 	}
 	// Like Java's, a pool with no core still runs what is queued, one call at a time.
-	p.core = max(1, p.core)
-	p.values = v
+	p.coreSize = max(1, p.coreSize)
+	p.settings = v
 	p.window.resize(v, r.now())
-	p.grantUpTo(p.core)
+	p.grantUpTo(p.coreSize)
 }
 
-func (p *pool) maximum() int64 {
+func (p *pool) currentMaxSize() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.most
+	return p.maxSize
 }
 
-func (p *pool) lockAt(now time.Duration) {
+func (p *pool) lockAndAdvance(now time.Duration) {
 	p.mu.Lock()
 	if now >= p.window.endsAt {
 		p.window.advance(now)
@@ -104,20 +104,20 @@ func (p *pool) queued() int64 {
 // acquire gives a call a place in the pool, or a ticket, or neither. The order is that of
 // Java's executors: the core, then the queue, then growth. Unless the limits are enforced, there
 // is always a place.
-func (p *pool) acquire(now time.Duration, enforced bool) (room bool, t *ticket) {
-	p.lockAt(now)
+func (p *pool) acquire(now time.Duration, enforced bool) (acquired bool, t *ticket) {
+	p.lockAndAdvance(now)
 	defer p.mu.Unlock()
-	queued, queueSize := p.queued(), p.values.number(setting.QueueSize)
+	queued, queueSize := p.queued(), p.settings.number(setting.QueueSize)
 	switch {
-	case enforced && queueSize > 0 && queued >= p.values.number(setting.QueueThreshold):
-	case enforced && p.active >= p.core && queued < queueSize:
+	case enforced && queueSize > 0 && queued >= p.settings.number(setting.QueueThreshold):
+	case enforced && p.active >= p.coreSize && queued < queueSize:
 		if p.queue == nil {
 			p.queue = list.New()
 		}
 		t = &ticket{granted: make(chan struct{})}
-		t.place = p.queue.PushBack(t)
+		t.element = p.queue.PushBack(t)
 		return false, t
-	case p.active < p.most || !enforced:
+	case p.active < p.maxSize || !enforced:
 		p.active++
 		p.countStart(now)
 		return true, nil
@@ -134,8 +134,8 @@ func (p *pool) countStart(now time.Duration) {
 	b.peak = max(b.peak, int32(p.active))
 }
 
-func (p *pool) useGrant(now time.Duration) {
-	p.lockAt(now)
+func (p *pool) startQueued(now time.Duration) {
+	p.lockAndAdvance(now)
 	defer p.mu.Unlock()
 	p.countStart(now)
 }
@@ -144,30 +144,30 @@ func (p *pool) useGrant(now time.Duration) {
 func (p *pool) withdraw(t *ticket) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if t.place != nil {
-		p.queue.Remove(t.place)
+	if t.element != nil {
+		p.queue.Remove(t.element)
 	} else {
-		p.vacate()
+		p.freePlace()
 	}
 }
 
 func (p *pool) release() {
 	p.mu.Lock()
 	p.completed++
-	p.vacate()
+	p.freePlace()
 	p.mu.Unlock()
 }
 
-// vacate passes a place on to the queue, so a pool that has grown stays so until that is empty.
-func (p *pool) vacate() {
+// freePlace passes a place on to the queue, so a pool that has grown stays so until that is empty.
+func (p *pool) freePlace() {
 	p.active--
-	p.grantUpTo(min(p.active+1, p.most))
+	p.grantUpTo(min(p.active+1, p.maxSize))
 }
 
 func (p *pool) grantUpTo(limit int64) {
 	for p.active < limit && p.queued() > 0 {
 		t := p.queue.Remove(p.queue.Front()).(*ticket)
-		t.place = nil
+		t.element = nil
 		p.active++
 		close(t.granted)
 	}

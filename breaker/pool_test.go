@@ -46,11 +46,11 @@ func TestPoolAdmission(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withCommand(t, c.options, func(f *fixture) {
-				var running, most atomic.Int64
+				var running, peak atomic.Int64
 				for range c.calls {
 					f.start(f.Context(), func(ctx context.Context) (string, error) {
-						if n := running.Add(1); n > most.Load() {
-							most.Store(n)
+						if n := running.Add(1); n > peak.Load() {
+							peak.Store(n)
 						}
 						defer running.Add(-1)
 						return after(100*ms, succeed)(ctx)
@@ -63,7 +63,7 @@ func TestPoolAdmission(t *testing.T) {
 				time.Sleep(time.Second)
 				served := c.running + c.queued
 				f.assertEvents(events{m.Success: served, m.PoolRejected: c.calls - served, m.FallbackSuccess: c.calls - served})
-				assert.Equal(f, c.running, most.Load())
+				assert.Equal(f, c.running, peak.Load())
 			})
 		})
 	}

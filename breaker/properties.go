@@ -47,9 +47,9 @@ func (s *Section) useValidNames() {
 func (p *Properties) validate() (all error) {
 	for _, kind := range []setting.Owner{setting.OfCommand, setting.OfPool, setting.OfCollapser} {
 		section := p.section(kind)
-		all = errors.Join(all, layer(section.Default).validate(kind))
+		all = errors.Join(all, optionList(section.Default).validate(kind))
 		for name, options := range section.Named {
-			if err := errors.Join(validateName(name), layer(options).validate(kind)); err != nil {
+			if err := errors.Join(validateName(name), optionList(options).validate(kind)); err != nil {
 				all = errors.Join(all, fmt.Errorf("%q: %w", name, err))
 			}
 		}
@@ -69,14 +69,14 @@ func (r *Registry) SetProperties(p Properties) error {
 		return fmt.Errorf("breaker: %s: %w", p.Source, err)
 	}
 	r.mu.Lock()
-	if i := slices.IndexFunc(r.files, func(old *Properties) bool { return old.Source == p.Source }); i >= 0 {
-		r.files[i] = &p
+	if i := slices.IndexFunc(r.properties, func(old *Properties) bool { return old.Source == p.Source }); i >= 0 {
+		r.properties[i] = &p
 	} else {
-		r.files = append(r.files, &p)
+		r.properties = append(r.properties, &p)
 	}
-	r.commands = slices.DeleteFunc(r.commands, r.forgetIfUnwanted)
+	r.commands = slices.DeleteFunc(r.commands, r.removeIfUnused)
 	for _, c := range r.commands {
-		c.apply()
+		c.applySettings()
 	}
 	for name := range p.Commands.Named {
 		if _, known := r.byName.Load(name); !known {
@@ -84,10 +84,10 @@ func (r *Registry) SetProperties(p Properties) error {
 		}
 	}
 	for _, pool := range r.pools {
-		pool.apply(r)
+		pool.applySettings(r)
 	}
 	for _, c := range r.collapsers {
-		c.apply()
+		c.applySettings()
 	}
 	r.mu.Unlock()
 	for _, c := range r.Commands() {
@@ -96,13 +96,13 @@ func (r *Registry) SetProperties(p Properties) error {
 	return nil
 }
 
-// forgetIfUnwanted drops a command that only a file named, and no longer does: often a typo.
-func (r *Registry) forgetIfUnwanted(c *Command) bool {
+// removeIfUnused drops a command that only a file named, and no longer does: often a typo.
+func (r *Registry) removeIfUnused(c *Command) bool {
 	named := func(p *Properties) bool {
 		_, ok := p.Commands.Named[c.name]
 		return ok
 	}
-	if c.handedOut.Load() || slices.ContainsFunc(r.files, named) {
+	if c.requestedByCode.Load() || slices.ContainsFunc(r.properties, named) {
 		return false
 	}
 	r.byName.Delete(c.name)

@@ -21,12 +21,12 @@ type rateLimiter struct {
 
 // rateLimiterFor returns nil if there is no limit. It keeps an old limiter whose settings have
 // not changed, or each reload would hand out a new burst.
-func rateLimiterFor(s *values, old *rateLimiter) *rateLimiter {
-	perSecond := float64(s.number(setting.RateLimit)) / setting.RateUnit
+func rateLimiterFor(v *settingValues, old *rateLimiter) *rateLimiter {
+	perSecond := float64(v.number(setting.RateLimit)) / setting.RateUnit
 	if perSecond == 0 {
 		return nil
 	}
-	limit, burst := rate.Limit(perSecond), cmp.Or(int(s.number(setting.Burst)), int(math.Ceil(perSecond)))
+	limit, burst := rate.Limit(perSecond), cmp.Or(int(v.number(setting.Burst)), int(math.Ceil(perSecond)))
 	if old != nil && old.tokens.Limit() == limit && old.tokens.Burst() == burst {
 		return old
 	}

@@ -15,28 +15,28 @@ import (
 // lane, and a short circuit in its fallback's lane or in a counter. The buffers are flushed before
 // anything reads or moves the window, and before the circuit hears of anything else, so nobody can tell.
 
-// busyBucket is how many calls within one bucket earn a gate its lanes. Below that rate
+// fastPathThreshold is how many calls within one bucket earn a gate its lanes. Below that rate
 // the lock is cheap and the memory is better saved.
-const busyBucket = 256
+const fastPathThreshold = 256
 
 // record frees an attempt's place at the gate, and counts it with what came of its fallback.
 func (c *Command) record(a *attempt, fallbackOutcome metrics.Outcome) {
 	switch a.outcome {
 	case metrics.Success:
-		if a.lane != nil && a.began == a.start && c.isRoutine(a) && a.lane.leaveWith(sample{a.end, micros(a.took)}) {
+		if a.slot != nil && a.startedAt == a.requestedAt && c.canBufferSuccess(a) && a.slot.releaseWithSample(sample{a.endedAt, micros(a.latency)}) {
 			return
 		}
 	case metrics.ShortCircuited:
-		if int64(a.end) >= c.bufferUntil.Load() {
+		if int64(a.endedAt) >= c.bufferShortCircuitsUntil.Load() {
 			break
 		}
 		if fallbackOutcome == metrics.FallbackMissing {
-			c.shortCircuits.add(a.end)
+			c.shortCircuits.add(a.endedAt)
 			return
 		}
 		if fallbackOutcome == fallbackPending {
-			a.fallbackLane, _ = c.fallbacks.tryLane(oneShortCircuit)
-			if a.fallbackLane != nil {
+			a.fallbackSlot, _ = c.fallbacks.trySlot(oneShortCircuit)
+			if a.fallbackSlot != nil {
 				return
 			}
 		}
@@ -44,67 +44,67 @@ func (c *Command) record(a *attempt, fallbackOutcome metrics.Outcome) {
 	c.recordUnderLock(a, fallbackOutcome)
 }
 
-// isRoutine reports whether a success can wait to be told.
-func (c *Command) isRoutine(a *attempt) bool {
-	return int64(a.end) < c.routineUntil.Load() && !a.isSlow() &&
-		(a.admittedBy == c.circuit.phase.Load() || !a.settings.on(setting.CircuitEnabled))
+// canBufferSuccess reports whether a success can wait to be told.
+func (c *Command) canBufferSuccess(a *attempt) bool {
+	return int64(a.endedAt) < c.bufferSuccessesUntil.Load() && !a.isSlow() &&
+		(a.admittedBy == c.circuit.generation.Load() || !a.settings.on(setting.CircuitEnabled))
 }
 
 func (a *attempt) isSlow() bool {
 	limit := a.settings.duration(setting.SlowCallDuration)
-	return limit != 0 && a.took >= limit
+	return limit != 0 && a.latency >= limit
 }
 
 func (c *Command) recordUnderLock(a *attempt, fallbackOutcome metrics.Outcome) {
-	c.lockAt(a.end)
+	c.lockAndAdvance(a.endedAt)
 	// Reading the lanes slows the cores that write to them, so a success that has none passes them by.
-	if a.lane != nil || a.outcome != metrics.Success || !c.isRoutine(a) {
+	if a.slot != nil || a.outcome != metrics.Success || !c.canBufferSuccess(a) {
 		c.flushRuns()
 	}
-	if a.inGate {
-		c.runs.leave(a.lane)
+	if a.holdsSemaphore {
+		c.runs.release(a.slot)
 	}
-	b := c.window.bucketFor(a.end)
+	b := c.window.bucketFor(a.endedAt)
 	b.counts[a.outcome]++
 	b.countFallback(fallbackOutcome, 1)
 	// How long a caller chose to wait is not how long the dependency takes.
 	if a.ran && a.outcome != metrics.Cancelled {
 		b.recordLatency(a, fallbackOutcome == fallbackPending)
 	}
-	c.judge(a, false)
+	c.updateCircuit(a, false)
 	c.unlockAndRunHooks()
 }
 
-// judgeEarly tells the circuit of an answer that is still arriving, and will be counted later.
+// recordEarlyAnswer tells the circuit of an answer that is still arriving, and will be counted later.
 // Otherwise it would hear of quick errors long before it heard of slow successes.
-func (c *Command) judgeEarly(a *attempt) {
-	c.lockAt(a.end)
-	if !c.isRoutine(a) {
+func (c *Command) recordEarlyAnswer(a *attempt) {
+	c.lockAndAdvance(a.endedAt)
+	if !c.canBufferSuccess(a) {
 		c.flushRuns()
 	}
-	c.judge(a, true)
+	c.updateCircuit(a, true)
 	c.unlockAndRunHooks()
 }
 
-// judge tells the circuit of an attempt. It needs the command's lock.
-func (c *Command) judge(a *attempt, early bool) {
-	s := c.settings.Load().values
-	if a.verdict == answered && (!a.heard || a.answerTime() > a.took) {
-		if c.answers.disprovesGuesses(a.answerTime()) {
+// updateCircuit tells the circuit of an attempt. It needs the command's lock.
+func (c *Command) updateCircuit(a *attempt, early bool) {
+	v := c.settings.Load().settingValues
+	if a.verdict == verdictAnswered && (!a.answerRecorded || a.longestWait() > a.latency) {
+		if c.hangs.disprovesGuesses(a.longestWait()) {
 			c.circuit.close()
-			c.announce(a.end)
+			c.publishState(a.endedAt)
 		}
-		c.answers.add(micros(a.answerTime()), 1, a.end)
+		c.hangs.addAnswers(micros(a.longestWait()), 1, a.endedAt)
 	}
 	if before := a.admittedBy; before != nil {
-		c.circuit.judge(s, before, &evidence{a.verdict, a.isSlow(), early, a.heard, a.began, a.end, a.retryAfter})
-		if c.circuit.phase.Load() != before {
-			c.announce(a.end)
+		c.circuit.record(v, before, &attemptSummary{a.verdict, a.isSlow(), early, a.answerRecorded, a.startedAt, a.endedAt, a.retryAfter})
+		if c.circuit.generation.Load() != before {
+			c.publishState(a.endedAt)
 		}
 	}
 	// Every call reads these, so a needless write would slow the other cores.
-	storeIfChanged(&c.bufferUntil, c.window.endsAt)
-	storeIfChanged(&c.routineUntil, min(c.window.endsAt, c.circuit.settledUntil(s)))
+	storeIfChanged(&c.bufferShortCircuitsUntil, c.window.endsAt)
+	storeIfChanged(&c.bufferSuccessesUntil, min(c.window.endsAt, c.circuit.stableUntil(v)))
 }
 
 func storeIfChanged(into *atomic.Int64, t time.Duration) {
@@ -114,53 +114,53 @@ func storeIfChanged(into *atomic.Int64, t time.Duration) {
 }
 
 // recordFallback frees a fallback's place, if it got one, and counts what came of it.
-func (c *Command) recordFallback(a *attempt, l *lane, outcome metrics.Outcome) {
-	if outcome != metrics.FallbackSuccess || a.ran || l == nil || !l.leaveWith(sample{end: a.end}) {
-		c.recordFallbackUnderLock(a, l, outcome)
+func (c *Command) recordFallback(a *attempt, slot *fastSlot, outcome metrics.Outcome) {
+	if outcome != metrics.FallbackSuccess || a.ran || slot == nil || !slot.releaseWithSample(sample{endedAt: a.endedAt}) {
+		c.recordFallbackUnderLock(a, slot, outcome)
 	}
 }
 
-func (c *Command) recordFallbackUnderLock(a *attempt, l *lane, outcome metrics.Outcome) {
-	c.lockAt(a.end)
+func (c *Command) recordFallbackUnderLock(a *attempt, slot *fastSlot, outcome metrics.Outcome) {
+	c.lockAndAdvance(a.endedAt)
 	defer c.mu.Unlock()
-	if l != nil {
+	if slot != nil {
 		c.flushFallbacks()
 	}
 	if outcome != metrics.FallbackRejected {
-		c.fallbacks.leave(l)
+		c.fallbacks.release(slot)
 	}
 	b := c.window.current()
 	b.countFallback(outcome, 1)
 	if a.ran {
-		b.totalOnly.Record(int64(micros(a.end-a.start)), 1)
+		b.totalOnly.Record(int64(micros(a.endedAt-a.requestedAt)), 1)
 	}
 }
 
 // count adds events that the circuit has no interest in.
 func (c *Command) count(event metrics.Outcome, n int64) {
-	c.lockAt(c.registry.now())
+	c.lockAndAdvance(c.registry.now())
 	defer c.mu.Unlock()
 	c.window.current().counts[event] += n
 }
 
-// lockAt takes the command's lock and brings the window up to now.
-func (c *Command) lockAt(now time.Duration) {
+// lockAndAdvance takes the command's lock and brings the window up to now.
+func (c *Command) lockAndAdvance(now time.Duration) {
 	c.mu.Lock()
 	if now < c.window.endsAt {
 		return
 	}
 	c.flush()
 	c.window.advance(now)
-	// With the lanes closed, any rise in concurrency goes through enterRunGate and is seen.
-	c.runs.closeLanes()
+	// With the lanes closed, any rise in concurrency goes through acquireRunSemaphore and is seen.
+	c.runs.closeSlots()
 	c.window.notePeak(c.runs.active())
 	c.stopBuffering()
 }
 
 // stopBuffering sends the next outcome through the lock, where buffering may start again.
 func (c *Command) stopBuffering() {
-	c.bufferUntil.Store(int64(longAgo))
-	c.routineUntil.Store(int64(longAgo))
+	c.bufferShortCircuitsUntil.Store(int64(longAgo))
+	c.bufferSuccessesUntil.Store(int64(longAgo))
 }
 
 // flush counts all that has been buffered. It needs the command's lock.
@@ -177,10 +177,10 @@ func (c *Command) flush() {
 // flushRuns counts the successes that are waiting in lanes.
 func (c *Command) flushRuns() {
 	c.runs.flush(func(last sample, times int64) {
-		b := c.window.bucketFor(last.end)
+		b := c.window.bucketFor(last.endedAt)
 		b.counts[metrics.Success] += times
-		b.both.Record(int64(last.micros), times)
-		c.answers.add(last.micros, times, last.end)
+		b.functionAndTotal.Record(int64(last.micros), times)
+		c.hangs.addAnswers(last.micros, times, last.endedAt)
 		c.circuit.addAnswers(times)
 	})
 }
@@ -190,8 +190,8 @@ func (c *Command) flushFallbacks() {
 	c.fallbacks.flush(func(last sample, times int64) {
 		b := c.window.current()
 		// A slow fallback's call belongs to an earlier bucket.
-		if last.end >= c.window.endsAt-c.window.width() {
-			b = c.window.bucketFor(last.end)
+		if last.endedAt >= c.window.endsAt-c.window.bucketWidth() {
+			b = c.window.bucketFor(last.endedAt)
 		}
 		b.counts[metrics.FallbackSuccess] += times
 	})
@@ -200,43 +200,43 @@ func (c *Command) flushFallbacks() {
 	}
 }
 
-// enterRunGate takes a place for an attempt that found no lane. Limits are read under the
+// acquireRunSemaphore takes a place for an attempt that found no lane. Limits are read under the
 // lock, so that no lane opens under one that has just been lowered.
-func (c *Command) enterRunGate(hint *atomic.Pointer[lane], s *settings, now time.Duration) (*lane, bool) {
-	c.lockAt(now)
+func (c *Command) acquireRunSemaphore(hint *atomic.Pointer[fastSlot], s *commandSettings, now time.Duration) (*fastSlot, bool) {
+	c.lockAndAdvance(now)
 	defer c.mu.Unlock()
 	limit := int64(math.MaxInt64) // the pool has let it in
 	if s.pool == nil {
 		limit = c.settings.Load().limit(setting.SemaphoreSize)
 	}
-	if c.window.current().counts[metrics.Success] >= busyBucket {
-		c.runs.enableLanes()
+	if c.window.current().counts[metrics.Success] >= fastPathThreshold {
+		c.runs.enableSlots()
 	}
-	l, inside := c.runs.enter(limit, hint)
-	c.window.notePeak(inside)
-	return l, inside > 0
+	slot, holders := c.runs.acquire(limit, hint)
+	c.window.notePeak(holders)
+	return slot, holders > 0
 }
 
-// leaveRunGate frees the place of an attempt that will be recorded later.
-func (c *Command) leaveRunGate(a *attempt) {
-	if a.lane == nil {
+// releaseRunSemaphore frees the place of an attempt that will be recorded later.
+func (c *Command) releaseRunSemaphore(a *attempt) {
+	if a.slot == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 	}
-	c.runs.leave(a.lane)
-	a.lane, a.inGate = nil, false
+	c.runs.release(a.slot)
+	a.slot, a.holdsSemaphore = nil, false
 }
 
-func (c *Command) enterFallbackGate(now time.Duration) (*lane, bool) {
-	l, hint := c.fallbacks.tryLane(0)
-	if l != nil {
-		return l, true
+func (c *Command) acquireFallbackSemaphore(now time.Duration) (*fastSlot, bool) {
+	slot, hint := c.fallbacks.trySlot(0)
+	if slot != nil {
+		return slot, true
 	}
-	c.lockAt(now)
+	c.lockAndAdvance(now)
 	defer c.mu.Unlock()
-	if c.window.current().counts[metrics.FallbackSuccess] >= busyBucket {
-		c.fallbacks.enableLanes()
+	if c.window.current().counts[metrics.FallbackSuccess] >= fastPathThreshold {
+		c.fallbacks.enableSlots()
 	}
-	l, inside := c.fallbacks.enter(c.settings.Load().limit(setting.MaxConcurrentFallbacks), hint)
-	return l, inside > 0
+	slot, holders := c.fallbacks.acquire(c.settings.Load().limit(setting.MaxConcurrentFallbacks), hint)
+	return slot, holders > 0
 }

@@ -20,13 +20,13 @@ type Registry struct {
 	// clock gives all times in this package.
 	clock       clock.Clock
 	id          string
-	defaults    layer
+	defaults    optionList
 	defaultsErr error
 	logger      atomic.Pointer[slog.Logger]
 	byName      sync.Map // of *Command
 	// groupFallbacks is replaced, never changed.
 	groupFallbacks atomic.Pointer[map[fallbackKey]any]
-	journal        journal
+	transitions    transitionLog
 	// pushers counts the pushes of this registry that are running.
 	pushers atomic.Int64
 
@@ -36,10 +36,10 @@ type Registry struct {
 	commands   []*Command
 	pools      map[string]*pool
 	collapsers map[string]*collapserCore
-	files      []*Properties
+	properties []*Properties
 	// poolConfigurations is, for some pools, what each command has passed on from Configure, the latest last.
 	poolConfigurations map[*pool][]poolConfiguration
-	shared             map[values]*values
+	interned           map[settingValues]*settingValues
 	// overflows is how many of the commands are shared by names that found no room.
 	overflows int
 }
@@ -55,13 +55,13 @@ const (
 // If one is invalid, every command reports it: see [Command.Err].
 func NewRegistry(defaults ...Option) *Registry {
 	return &Registry{
-		clock:              clock.NewClock(),
+		clock:              clock.New(),
 		id:                 fmt.Sprintf("%016x", rand.Uint64()),
 		defaults:           slices.Clone(defaults),
-		defaultsErr:        layer(defaults).validate(setting.OfCommand | setting.OfPool | setting.OfCollapser | setting.OfRegistry),
+		defaultsErr:        optionList(defaults).validate(setting.OfCommand | setting.OfPool | setting.OfCollapser | setting.OfRegistry),
 		pools:              map[string]*pool{},
 		poolConfigurations: map[*pool][]poolConfiguration{},
-		shared:             map[values]*values{},
+		interned:           map[settingValues]*settingValues{},
 		collapsers:         map[string]*collapserCore{},
 	}
 }
@@ -79,21 +79,21 @@ func NewRegistry(defaults ...Option) *Registry {
 // of name, the names that have the same options share one command, called "(overflow)".
 func (r *Registry) Command(name string, options ...Option) *Command {
 	if found, ok := r.byName.Load(name); ok {
-		if c := found.(*Command); c.handedOut.Load() && c.hasDeclared(options) {
+		if c := found.(*Command); c.requestedByCode.Load() && c.hasCodeOptions(options) {
 			return c
 		}
 	}
 	if valid := setting.ValidName(name); valid != name {
 		return r.Command(valid, options...)
 	}
-	err := errors.Join(r.defaultsErr, layer(options).validate(setting.OfCommand|setting.OfPool))
+	err := errors.Join(r.defaultsErr, optionList(options).validate(setting.OfCommand|setting.OfPool))
 	if name == "" {
 		err = errors.Join(validateName(name), err)
 	}
 	if err != nil {
-		return &Command{registry: r, member: member{name: name}, err: commandError(name, err)}
+		return &Command{registry: r, configurable: configurable{name: name}, err: commandError(name, err)}
 	}
-	c := r.declare(name, options)
+	c := r.registerCommand(name, options)
 	c.runHooks()
 	return c
 }
@@ -108,7 +108,7 @@ func validateName(name string) error {
 	return nil
 }
 
-func (r *Registry) declare(name string, options layer) *Command {
+func (r *Registry) registerCommand(name string, options optionList) *Command {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var c *Command
@@ -116,28 +116,28 @@ func (r *Registry) declare(name string, options layer) *Command {
 	switch {
 	case known:
 		c = found.(*Command)
-		if c.declare(r, options) {
-			c.apply()
+		if c.addCodeOptions(r, options) {
+			c.applySettings()
 		}
 	case r.hasRoom(name, len(r.commands)-r.overflows):
 		c = r.addCommand(name, options)
 	default:
 		c = r.overflowFor(name, options)
 	}
-	c.handedOut.Store(true)
+	c.requestedByCode.Store(true)
 	return c
 }
 
 func (r *Registry) hasRoom(name string, held int) bool {
-	most := setting.Default(setting.MaxCommands)
+	limit := setting.Default(setting.MaxCommands)
 	if o, given := r.defaults.get(setting.MaxCommands); given {
-		most = o.value()
+		limit = o.value()
 	}
-	return len(name) <= maxNameLength && int64(held) < most.Number()
+	return len(name) <= maxNameLength && int64(held) < limit.Number()
 }
 
 // overflowFor returns the command for a name that found no room. It needs r.mu.
-func (r *Registry) overflowFor(unplaced string, options layer) *Command {
+func (r *Registry) overflowFor(requestedName string, options optionList) *Command {
 	// Groups and pools are names too, and as likely to be unbounded.
 	options = slices.DeleteFunc(slices.Clone(options), func(o Option) bool { return setting.Table[o.id()].Type == setting.Name })
 	name := overflowName
@@ -155,16 +155,16 @@ func (r *Registry) overflowFor(unplaced string, options layer) *Command {
 	}
 	r.overflows++
 	r.log().Warn("breaker: too many commands, or too long a name; further names share one command",
-		"shared", name, "first", unplaced[:min(len(unplaced), 100)])
+		"shared", name, "first", requestedName[:min(len(requestedName), 100)])
 	return r.addCommand(name, options)
 }
 
 // addCommand needs r.mu.
-func (r *Registry) addCommand(name string, options layer) *Command {
+func (r *Registry) addCommand(name string, options optionList) *Command {
 	// The name may be a small part of a large string, such as a request.
-	c := &Command{registry: r, member: member{name: strings.Clone(name), kind: setting.OfCommand}}
-	c.declare(r, options)
-	c.apply()
+	c := &Command{registry: r, configurable: configurable{name: strings.Clone(name), kind: setting.OfCommand}}
+	c.addCodeOptions(r, options)
+	c.applySettings()
 	r.commands = append(r.commands, c)
 	r.byName.Store(c.name, c)
 	return c
@@ -182,8 +182,8 @@ func (r *Registry) Commands() []*Command {
 func (r *Registry) pool(name string) *pool {
 	p := r.pools[name]
 	if p == nil {
-		p = &pool{member: member{name: name, kind: setting.OfPool}}
-		p.apply(r)
+		p = &pool{configurable: configurable{name: name, kind: setting.OfPool}}
+		p.applySettings(r)
 		r.pools[name] = p
 	}
 	return p

@@ -108,7 +108,7 @@ func (s *scope) newLogEntry(c *Command) *logEntry {
 	return e
 }
 
-func (e *logEntry) note(took time.Duration, events ...metrics.Outcome) {
+func (e *logEntry) addEvents(took time.Duration, events ...metrics.Outcome) {
 	if e == nil {
 		return
 	}

@@ -90,28 +90,28 @@ func isResource(t reflect.Type) bool {
 	return slices.ContainsFunc(resourceTypes, t.Implements) || (t.Implements(readerType) && !t.Implements(sizedType))
 }
 
-// hiddenError returns the error of a query whose *sql.Row would give it only to Scan. Without it a
+// sqlRowError returns the error of a query whose *sql.Row would give it only to Scan. Without it a
 // database that is down would look healthy.
-func hiddenError[T any](result T) error {
+func sqlRowError[T any](result T) error {
 	if row, ok := any(&result).(**sql.Row); ok && *row != nil {
 		return (*row).Err()
 	}
 	return nil
 }
 
-// closeLimit is the time for closing a result that takes a context to do so.
-const closeLimit = 5 * time.Second
+// closeTimeout is the time for closing a result that takes a context to do so.
+const closeTimeout = 5 * time.Second
 
 // discard closes a result that nobody will get. What a result merely contains may be shared, and
 // is left to the end of its context.
 func discard[T any](c *Command, result T) {
 	if holdsResource(result) {
-		c.logPanic("breaker: panic in closing a late result", func() { _ = closeResult(result) })
+		c.runAndLogPanic("breaker: panic in closing a late result", func() { _ = closeResult(result) })
 	}
 }
 
 func closeResult(result any) error {
-	ctx, cancel := context.WithTimeout(context.Background(), closeLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	switch result := result.(type) {
 	case *http.Response:

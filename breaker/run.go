@@ -12,29 +12,29 @@ import (
 )
 
 // run runs the function of an attempt that has been admitted, and stops the attempt.
-func run[T any](ctx context.Context, k *call, fn func(context.Context) (T, error)) (value T, err error) {
-	a := &k.attempt
-	if a.settings.pool == nil || (k.heedsContext && a.settings.on(setting.InterruptOnTimeout)) {
-		value, err = runInline(ctx, k, fn)
+func run[T any](ctx context.Context, c *call, fn func(context.Context) (T, error)) (value T, err error) {
+	a := &c.attempt
+	if a.settings.pool == nil || (c.heedsContext && a.settings.on(setting.InterruptOnTimeout)) {
+		value, err = runInline(ctx, c, fn)
 	} else {
-		value, err = runIsolated(ctx, k, fn)
+		value, err = runIsolated(ctx, c, fn)
 	}
 	if err == nil {
-		err = hiddenError(value)
+		err = sqlRowError(value)
 	}
 	if a.context != nil && !a.abandoned {
 		switch {
-		case a.late:
-			a.context.end(a.end)
-		case k.permit != nil && (err == nil || holdsResource(value)):
-			a.late = !a.context.moveDeadline(never, a.end)
+		case a.pastDeadline:
+			a.context.end(a.endedAt)
+		case c.permit != nil && (err == nil || holdsResource(value)):
+			a.pastDeadline = !a.context.moveDeadline(never, a.endedAt)
 		case a.context.isOutlasted() || holdsResource(value):
-			a.late = !a.context.keep(a.end)
+			a.pastDeadline = !a.context.keepAlive(a.endedAt)
 		default:
-			a.context.end(a.end)
+			a.context.end(a.endedAt)
 		}
 	}
-	if a.late {
+	if a.pastDeadline {
 		var none T
 		discard(a.command, value)
 		return none, err
@@ -43,41 +43,41 @@ func run[T any](ctx context.Context, k *call, fn func(context.Context) (T, error
 }
 
 // functionContext returns the context for the function.
-func (k *call) functionContext(ctx context.Context) context.Context {
-	a := &k.attempt
-	if k.functionParent != nil {
-		ctx = k.functionParent
+func (c *call) functionContext(ctx context.Context) context.Context {
+	a := &c.attempt
+	if c.functionParent != nil {
+		ctx = c.functionParent
 	}
 	switch {
-	case k.permit != nil:
-		k.permit.attach(ctx)
+	case c.permit != nil:
+		c.permit.attach(ctx)
 	case a.settings.interrupts():
-		a.context = &callContext{parent: ctx, registry: a.command.registry, deadline: a.deadline()}
+		a.context = &callContext{parent: ctx, registry: a.command.registry, deadline: a.initialDeadline()}
 	default:
 		return ctx
 	}
 	return a.context
 }
 
-// crashed records an attempt whose function panicked or ended its goroutine.
-func (k *call) crashed() {
-	a := &k.attempt
+// recordPanic records an attempt whose function panicked or ended its goroutine.
+func (c *call) recordPanic() {
+	a := &c.attempt
 	if a.context != nil {
-		a.context.end(a.end)
+		a.context.end(a.endedAt)
 	}
-	a.outcome, a.verdict = metrics.Failure, failed
-	k.record(metrics.ErrorReturned)
+	a.outcome, a.verdict = metrics.Failure, verdictFailed
+	c.record(metrics.ErrorReturned)
 }
 
-func runInline[T any](ctx context.Context, k *call, fn func(context.Context) (T, error)) (value T, err error) {
-	ctx = k.functionContext(ctx)
+func runInline[T any](ctx context.Context, c *call, fn func(context.Context) (T, error)) (value T, err error) {
+	ctx = c.functionContext(ctx)
 	returned := false
 	// Nothing is recovered, so a panic goes on with its stack whole.
 	defer func() {
-		k.attempt.stop(k.attempt.command.registry.now())
-		k.attempt.leavePool()
+		c.attempt.stop(c.attempt.command.registry.now())
+		c.attempt.releasePool()
 		if !returned {
-			k.crashed()
+			c.recordPanic()
 		}
 	}()
 	value, err = fn(ctx)
@@ -88,11 +88,11 @@ func runInline[T any](ctx context.Context, k *call, fn func(context.Context) (T,
 // runIsolated runs the function on a new goroutine and waits for it, the timeout or the caller's
 // leaving, whichever comes first. A goroutine is never reused, since a function can leave it
 // locked to a thread or labelled for a profile.
-func runIsolated[T any](ctx context.Context, k *call, fn func(context.Context) (T, error)) (value T, err error) {
-	a := &k.attempt
+func runIsolated[T any](ctx context.Context, c *call, fn func(context.Context) (T, error)) (value T, err error) {
+	a := &c.attempt
 	t := &task[T]{fn: fn}
 	t.command, t.pool, t.wake = a.command, a.settings.pool, make(chan struct{}, 1)
-	t.functionContext = k.functionContext(ctx)
+	t.functionContext = c.functionContext(ctx)
 	t.ownContext = a.context
 	go t.run()
 
@@ -101,31 +101,31 @@ func runIsolated[T any](ctx context.Context, k *call, fn func(context.Context) (
 		a.stop(a.command.registry.now())
 		return value, nil
 	}
-	a.stop(t.end)
-	if t.crash != nil {
-		k.crashed()
-		t.crash.report(a.command, "breaker: panic in a command, raised again in its caller")
-		t.crash.raise()
+	a.stop(t.endedAt)
+	if t.panicked != nil {
+		c.recordPanic()
+		t.panicked.log(a.command, "breaker: panic in a command, raised again in its caller")
+		t.panicked.repanic()
 	}
 	return t.value, t.err
 }
 
 // task is one run of a function on a goroutine of its own.
 type task[T any] struct {
-	handover
+	taskState
 	fn    func(context.Context) (T, error)
 	value T
 	err   error
 }
 
-// handover is the part of a task that settles whether its caller takes the result.
-type handover struct {
+// taskState is the part of a task that settles whether its caller takes the result.
+type taskState struct {
 	command         *Command
 	pool            *pool
 	functionContext context.Context
 	ownContext      *callContext
-	end             time.Duration
-	crash           *crash
+	endedAt         time.Duration
+	panicked        *capturedPanic
 	wake            chan struct{}
 	// claimed is set by whichever comes first, the function's return or the caller's leaving.
 	// The other side cleans up.
@@ -136,7 +136,7 @@ func (t *task[T]) run() {
 	returned := false
 	defer func() {
 		if !returned {
-			t.crash = &crash{value: recover(), stack: debug.Stack()}
+			t.panicked = &capturedPanic{value: recover(), stack: debug.Stack()}
 		}
 		if !t.finish() {
 			discard(t.command, t.value)
@@ -147,53 +147,53 @@ func (t *task[T]) run() {
 }
 
 // finish reports whether the caller is still there to take the result.
-func (h *handover) finish() bool {
-	h.end = h.command.registry.now()
-	h.pool.release()
-	if !h.claimed.Swap(true) {
-		h.Ring()
+func (t *taskState) finish() bool {
+	t.endedAt = t.command.registry.now()
+	t.pool.release()
+	if !t.claimed.Swap(true) {
+		t.Fire()
 		return true
 	}
-	if h.crash != nil {
-		h.crash.report(h.command, "breaker: panic after the caller had left")
+	if t.panicked != nil {
+		t.panicked.log(t.command, "breaker: panic after the caller had left")
 	}
-	if h.ownContext != nil {
-		h.ownContext.end(h.end)
+	if t.ownContext != nil {
+		t.ownContext.end(t.endedAt)
 	}
 	return false
 }
 
-// Ring wakes the caller, to look at the task and the clock.
-func (h *handover) Ring() {
+// Fire wakes the caller, to look at the task and the clock.
+func (t *taskState) Fire() {
 	select {
-	case h.wake <- struct{}{}:
+	case t.wake <- struct{}{}:
 	default:
 	}
 }
 
 // await reports whether the function finished. If not, the task is abandoned.
-func (h *handover) await(ctx context.Context, a *attempt) bool {
-	for now := a.began; now < a.due(); now = h.command.registry.now() {
-		var timeout *clock.Alarm
-		if due := a.due(); due != never {
-			timeout = h.command.registry.clock.Set(now, due-now, h)
+func (t *taskState) await(ctx context.Context, a *attempt) bool {
+	for now := a.startedAt; now < a.currentDeadline(); now = t.command.registry.now() {
+		var timeout *clock.Timer
+		if due := a.currentDeadline(); due != never {
+			timeout = t.command.registry.clock.AfterFunc(now, due-now, t)
 		}
-		stillWanted := h.sleep(ctx.Done())
+		stillWanted := t.waitForWake(ctx.Done())
 		timeout.Stop()
-		if !stillWanted || h.claimed.Load() {
+		if !stillWanted || t.claimed.Load() {
 			break
 		}
 	}
-	return h.claimed.Swap(true)
+	return t.claimed.Swap(true)
 }
 
-func (h *handover) sleep(callerLeft <-chan struct{}) bool {
+func (t *taskState) waitForWake(callerLeft <-chan struct{}) bool {
 	if callerLeft == nil {
-		<-h.wake
+		<-t.wake
 		return true
 	}
 	select {
-	case <-h.wake:
+	case <-t.wake:
 		return true
 	case <-callerLeft:
 		return false

@@ -7,53 +7,53 @@ import (
 	"unsafe"
 )
 
-// gate limits how many calls are inside at once, exactly.
+// semaphore limits how many calls are inside at once, exactly.
 //
 // The plain way through takes the command's lock twice. For a busy command that lock would
 // cost more than all the rest of a call, and would bounce between cores, so such a command
 // gets lanes. A lane is one place with a buffer: a call claims it with one atomic
 // operation, and with a second both frees it and leaves a sample of how it ended. Whoever
 // next needs the figures flushes the samples.
-type gate struct {
-	lanes atomic.Pointer[laneSet]
+type semaphore struct {
+	slots atomic.Pointer[slotSet]
 	// lockedCalls is the calls inside without a lane. The command's lock guards it.
 	lockedCalls int64
 }
 
 const (
-	maxLanes = 64
-	// laneSamples is a power of two, which makes its ring cheap to index.
-	laneSamples = 128
-	hintBits    = 6
+	maxSlots = 64
+	// samplesPerSlot is a power of two, which makes its ring cheap to index.
+	samplesPerSlot = 128
+	hintBits       = 6
 )
 
-type laneSet struct {
+type slotSet struct {
 	// hints remembers which lane each goroutine had last, so that goroutines keep apart.
-	hints [1 << hintBits]atomic.Pointer[lane]
+	hints [1 << hintBits]atomic.Pointer[fastSlot]
 	// all is guarded by the command's lock.
-	all []*lane
+	all []*fastSlot
 }
 
 // A lane holds a place while it is open or busy.
-type lane struct {
+type fastSlot struct {
 	// state is, from its lowest bits: two flags; a count, which wraps, of the short circuits
 	// that have claimed the lane; and the number of samples ever written.
 	state atomic.Uint64
 	// flushed is the same two numbers as of the last flush.
 	flushed atomic.Uint64
-	samples [laneSamples]sample
+	samples [samplesPerSlot]sample
 }
 
 type sample struct {
-	end    time.Duration
-	micros uint32
+	endedAt time.Duration
+	micros  uint32
 }
 
 const (
-	laneBusy = 1 << iota
-	laneClosed
+	slotBusy = 1 << iota
+	slotClosed
 	oneShortCircuit
-	// The count need only exceed laneSamples, since a claim ends in a sample or a flush.
+	// The count need only exceed samplesPerSlot, since a claim ends in a sample or a flush.
 	oneSample        = oneShortCircuit << 10
 	shortCircuitBits = oneSample - oneShortCircuit
 )
@@ -66,160 +66,160 @@ func goroutineHint() uint64 {
 	return (address >> 11) * 0x9E3779B97F4A7C15 >> (64 - hintBits)
 }
 
-// tryLane is the way in without the lock. When it finds no lane, pass the hint to enter.
+// trySlot is the way in without the lock. When it finds no lane, pass the hint to enter.
 // The claim also adds count, which is 0 or oneShortCircuit, and so saves an atomic operation.
-func (g *gate) tryLane(count uint64) (*lane, *atomic.Pointer[lane]) {
-	ls := g.lanes.Load()
-	if ls == nil {
+func (s *semaphore) trySlot(count uint64) (*fastSlot, *atomic.Pointer[fastSlot]) {
+	set := s.slots.Load()
+	if set == nil {
 		return nil, nil
 	}
-	hint := &ls.hints[goroutineHint()]
-	if l := hint.Load(); l != nil && l.claim(count) {
-		return l, nil
+	hint := &set.hints[goroutineHint()]
+	if slot := hint.Load(); slot != nil && slot.claim(count) {
+		return slot, nil
 	}
 	return nil, hint
 }
 
-// enter needs the command's lock. It returns how many calls are inside with this one, or 0
+// acquire needs the command's lock. It returns how many calls are inside with this one, or 0
 // if there is no room. The lane may be nil.
-func (g *gate) enter(limit int64, hint *atomic.Pointer[lane]) (l *lane, inside int64) {
+func (s *semaphore) acquire(limit int64, hint *atomic.Pointer[fastSlot]) (slot *fastSlot, holders int64) {
 	if hint != nil {
-		for _, l := range g.allLanes() {
-			if l.claim(0) {
-				hint.Store(l)
-				return l, 1
+		for _, slot := range s.allSlots() {
+			if slot.claim(0) {
+				hint.Store(slot)
+				return slot, 1
 			}
 		}
 	}
-	inside = g.placesHeld()
-	if inside >= limit {
+	holders = s.placesHeld()
+	if holders >= limit {
 		// Calls come and go in open lanes while we count them. In closed ones they only go.
-		g.closeLanes()
-		inside = g.placesHeld()
-		if inside >= limit {
+		s.closeSlots()
+		holders = s.placesHeld()
+		if holders >= limit {
 			return nil, 0
 		}
 	}
 	if hint != nil {
-		l = g.lanes.Load().openBusy()
-		if l != nil {
-			hint.Store(l)
-			return l, inside + 1
+		slot = s.slots.Load().openAndClaim()
+		if slot != nil {
+			hint.Store(slot)
+			return slot, holders + 1
 		}
 	}
-	g.lockedCalls++
-	return nil, inside + 1
+	s.lockedCalls++
+	return nil, holders + 1
 }
 
-// leave is the way out with no sample. Without a lane it needs the command's lock.
-func (g *gate) leave(l *lane) {
-	if l == nil {
-		g.lockedCalls--
+// release is the way out with no sample. Without a lane it needs the command's lock.
+func (s *semaphore) release(slot *fastSlot) {
+	if slot == nil {
+		s.lockedCalls--
 	} else {
-		l.state.Add(^uint64(laneBusy - 1))
+		slot.state.Add(^uint64(slotBusy - 1))
 	}
 }
 
-func (g *gate) enableLanes() {
-	if g.lanes.Load() == nil {
-		g.lanes.Store(new(laneSet))
+func (s *semaphore) enableSlots() {
+	if s.slots.Load() == nil {
+		s.slots.Store(new(slotSet))
 	}
 }
 
-func (g *gate) allLanes() []*lane {
-	if ls := g.lanes.Load(); ls != nil {
-		return ls.all
+func (s *semaphore) allSlots() []*fastSlot {
+	if set := s.slots.Load(); set != nil {
+		return set.all
 	}
 	return nil
 }
 
-func (g *gate) closeLanes() {
-	for _, l := range g.allLanes() {
-		l.state.Or(laneClosed)
+func (s *semaphore) closeSlots() {
+	for _, slot := range s.allSlots() {
+		slot.state.Or(slotClosed)
 	}
 }
 
-func (g *gate) placesHeld() int64 {
-	held := g.lockedCalls
-	for _, l := range g.allLanes() {
-		if l.state.Load()&(laneBusy|laneClosed) != laneClosed {
+func (s *semaphore) placesHeld() int64 {
+	held := s.lockedCalls
+	for _, slot := range s.allSlots() {
+		if slot.state.Load()&(slotBusy|slotClosed) != slotClosed {
 			held++
 		}
 	}
 	return held
 }
 
-func (g *gate) active() int64 {
-	active := g.lockedCalls
-	for _, l := range g.allLanes() {
-		active += int64(l.state.Load() & laneBusy)
+func (s *semaphore) active() int64 {
+	active := s.lockedCalls
+	for _, slot := range s.allSlots() {
+		active += int64(slot.state.Load() & slotBusy)
 	}
 	return active
 }
 
 // flush hands over the samples left since last time: of each run that took equally long, the
 // last and their number. It needs the command's lock.
-func (g *gate) flush(take func(last sample, times int64)) {
-	for _, l := range g.allLanes() {
-		flushed := l.flushed.Load()
-		next, written := flushed/oneSample, l.state.Load()/oneSample
+func (s *semaphore) flush(record func(last sample, times int64)) {
+	for _, slot := range s.allSlots() {
+		flushed := slot.flushed.Load()
+		next, written := flushed/oneSample, slot.state.Load()/oneSample
 		if next == written {
 			continue
 		}
 		for next < written {
-			from := next % laneSamples
-			samples := l.samples[from:min(from+written-next, laneSamples)]
+			from := next % samplesPerSlot
+			samples := slot.samples[from:min(from+written-next, samplesPerSlot)]
 			same := 1
 			for same < len(samples) && samples[same].micros == samples[0].micros {
 				same++
 			}
-			take(samples[same-1], int64(same))
+			record(samples[same-1], int64(same))
 			next += uint64(same)
 		}
-		l.flushed.Store(written*oneSample | flushed&shortCircuitBits)
+		slot.flushed.Store(written*oneSample | flushed&shortCircuitBits)
 	}
 }
 
 // flushShortCircuits returns how many have claimed a lane since last time. It needs the command's lock.
-func (g *gate) flushShortCircuits() (times int64) {
-	for _, l := range g.allLanes() {
-		flushed, claimed := l.flushed.Load(), l.state.Load()&shortCircuitBits
+func (s *semaphore) flushShortCircuits() (times int64) {
+	for _, slot := range s.allSlots() {
+		flushed, claimed := slot.flushed.Load(), slot.state.Load()&shortCircuitBits
 		times += int64((claimed - flushed&shortCircuitBits) & shortCircuitBits / oneShortCircuit)
-		l.flushed.Store(flushed&^shortCircuitBits | claimed)
+		slot.flushed.Store(flushed&^shortCircuitBits | claimed)
 	}
 	return times
 }
 
-// openBusy opens a lane that is already claimed, or returns nil if there are enough.
-func (ls *laneSet) openBusy() *lane {
-	for _, l := range ls.all {
-		if state := l.state.Load(); state&(laneBusy|laneClosed) == laneClosed {
-			l.state.Store(state&^laneClosed | laneBusy)
-			return l
+// openAndClaim opens a lane that is already claimed, or returns nil if there are enough.
+func (set *slotSet) openAndClaim() *fastSlot {
+	for _, slot := range set.all {
+		if state := slot.state.Load(); state&(slotBusy|slotClosed) == slotClosed {
+			slot.state.Store(state&^slotClosed | slotBusy)
+			return slot
 		}
 	}
 	// More lanes than cores would hold only calls that are blocked, which gain nothing.
-	if len(ls.all) >= min(maxLanes, 2*runtime.NumCPU()) {
+	if len(set.all) >= min(maxSlots, 2*runtime.NumCPU()) {
 		return nil
 	}
-	l := new(lane)
-	l.state.Store(laneBusy)
-	ls.all = append(ls.all, l)
-	return l
+	slot := new(fastSlot)
+	slot.state.Store(slotBusy)
+	set.all = append(set.all, slot)
+	return slot
 }
 
-func (l *lane) claim(count uint64) bool {
-	state := l.state.Load()
-	return state&(laneBusy|laneClosed) == 0 && l.state.CompareAndSwap(state, state&^shortCircuitBits|(state+count)&shortCircuitBits|laneBusy)
+func (s *fastSlot) claim(count uint64) bool {
+	state := s.state.Load()
+	return state&(slotBusy|slotClosed) == 0 && s.state.CompareAndSwap(state, state&^shortCircuitBits|(state+count)&shortCircuitBits|slotBusy)
 }
 
-// leaveWith frees the lane and leaves a sample. If the buffer is full it does neither.
-func (l *lane) leaveWith(s sample) bool {
-	written := l.state.Load() / oneSample
-	if written-l.flushed.Load()/oneSample == laneSamples {
+// releaseWithSample frees the lane and leaves a sample. If the buffer is full it does neither.
+func (s *fastSlot) releaseWithSample(outcome sample) bool {
+	written := s.state.Load() / oneSample
+	if written-s.flushed.Load()/oneSample == samplesPerSlot {
 		return false
 	}
-	l.samples[written%laneSamples] = s
-	l.state.Add(oneSample - laneBusy)
+	s.samples[written%samplesPerSlot] = outcome
+	s.state.Add(oneSample - slotBusy)
 	return true
 }

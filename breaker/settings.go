@@ -14,35 +14,37 @@ const (
 	longAgo = -never
 )
 
-// values is the value in force for each setting, apart from names and functions. Commands with
+// settingValues is the value in force for each setting, apart from names and functions. Commands with
 // equal values share them, which keeps an idle command small.
-type values struct {
+type settingValues struct {
 	numbers                                         [setting.Count]int64
 	badRequestErrors, failureStatuses, failureCodes string
 }
 
-func (v *values) on(id setting.ID) bool                { return v.numbers[id] != 0 }
-func (v *values) number(id setting.ID) int64           { return v.numbers[id] }
-func (v *values) duration(id setting.ID) time.Duration { return time.Duration(v.numbers[id]) }
+func (v *settingValues) on(id setting.ID) bool                { return v.numbers[id] != 0 }
+func (v *settingValues) number(id setting.ID) int64           { return v.numbers[id] }
+func (v *settingValues) duration(id setting.ID) time.Duration { return time.Duration(v.numbers[id]) }
 
 // limit returns a concurrency limit as it is enforced.
-func (v *values) limit(id setting.ID) int64 {
+func (v *settingValues) limit(id setting.ID) int64 {
 	if v.on(setting.ObserveOnly) {
 		return math.MaxInt64
 	}
 	return v.numbers[id]
 }
 
-func (v *values) interrupts() bool { return v.on(setting.Timeout) && v.on(setting.InterruptOnTimeout) }
+func (v *settingValues) interrupts() bool {
+	return v.on(setting.Timeout) && v.on(setting.InterruptOnTimeout)
+}
 
-func (v *values) bucketWidth() time.Duration {
+func (v *settingValues) bucketWidth() time.Duration {
 	return v.duration(setting.Window) / time.Duration(v.number(setting.WindowBuckets))
 }
 
 // values returns what the chosen values come to, with a setting that another turns off as 0.
-func (ch *choices) values() (v values) {
+func (r *resolvedSettings) values() (v settingValues) {
 	for id := range setting.Count {
-		v.numbers[id] = min(ch[id].value.Number(), int64(never))
+		v.numbers[id] = min(r[id].value.Number(), int64(never))
 	}
 	if !v.on(setting.TimeoutEnabled) {
 		v.numbers[setting.Timeout] = 0
@@ -50,115 +52,115 @@ func (ch *choices) values() (v values) {
 	if !v.on(setting.CircuitEnabled) {
 		v.numbers[setting.ForceOpen], v.numbers[setting.ForceClosed] = 0, 0
 	}
-	v.badRequestErrors = ch.text(setting.BadRequestErrors)
-	v.failureStatuses, v.failureCodes = ch.text(setting.FailureStatuses), ch.text(setting.FailureCodes)
+	v.badRequestErrors = r.text(setting.BadRequestErrors)
+	v.failureStatuses, v.failureCodes = r.text(setting.FailureStatuses), r.text(setting.FailureCodes)
 	return v
 }
 
-// share returns a pointer to equal values. It needs the registry's lock.
-func (r *Registry) share(v values) *values {
+// intern returns a pointer to equal values. It needs the registry's lock.
+func (r *Registry) intern(v settingValues) *settingValues {
 	// Values that nobody has any more must not pile up, and forgetting only costs some sharing.
-	const mostKept = 256
-	shared := r.shared[v]
-	if shared == nil {
-		if len(r.shared) == mostKept {
-			clear(r.shared)
+	const maxInterned = 256
+	interned := r.interned[v]
+	if interned == nil {
+		if len(r.interned) == maxInterned {
+			clear(r.interned)
 		}
-		shared = new(v)
-		r.shared[v] = shared
+		interned = new(v)
+		r.interned[v] = interned
 	}
-	return shared
+	return interned
 }
 
-// settings is what a command's layers come to. An attempt reads it once, so it sees one whole
+// commandSettings is what a command's layers come to. An attempt reads it once, so it sees one whole
 // set even while the command is being configured.
-type settings struct {
-	*values
+type commandSettings struct {
+	*settingValues
 	pool       *pool        // nil when inline
 	limiter    *rateLimiter // nil without a rate limit
 	classifier func(error) Class
 	group      string
-	// declared is a copy that Registry.Command can read without a lock.
-	declared layer
+	// codeOptions is a copy that Registry.Command can read without a lock.
+	codeOptions optionList
 }
 
-// choose returns the command's choices, with the defaults that depend on other settings.
+// resolveSettings returns the command's choices, with the defaults that depend on other settings.
 // It needs the registry's lock.
-func (c *Command) choose() (ch choices) {
-	c.registry.choose(&c.member, &ch)
-	if ch.on(setting.Inbound) {
-		ch.applyInboundDefaults()
+func (c *Command) resolveSettings() (resolved resolvedSettings) {
+	c.registry.resolve(&c.configurable, &resolved)
+	if resolved.on(setting.Inbound) {
+		resolved.applyInboundDefaults()
 	}
-	ch.setBuiltIn(setting.OfName(setting.Group, c.name))
-	ch.setBuiltIn(setting.OfName(setting.Pool, ch.text(setting.Group)))
-	if ch.on(setting.TimeoutEnabled) {
+	resolved.setBuiltIn(setting.OfName(setting.Group, c.name))
+	resolved.setBuiltIn(setting.OfName(setting.Pool, resolved.text(setting.Group)))
+	if resolved.on(setting.TimeoutEnabled) {
 		const timeoutsForABody = 5
-		ch.setBuiltIn(setting.OfNumber(setting.BodyTimeout, timeoutsForABody*min(ch[setting.Timeout].value.Number(), int64(never/timeoutsForABody))))
+		resolved.setBuiltIn(setting.OfNumber(setting.BodyTimeout, timeoutsForABody*min(resolved[setting.Timeout].value.Number(), int64(never/timeoutsForABody))))
 	}
-	return ch
+	return resolved
 }
 
 // applyInboundDefaults overrides the defaults that were written with dependencies in mind, and
 // that would let a server refuse or cut off requests which it could have served.
-func (ch *choices) applyInboundDefaults() {
-	var asked [setting.Count]bool
+func (r *resolvedSettings) applyInboundDefaults() {
+	var enabled [setting.Count]bool
 	for id := range setting.Count {
 		row := &setting.Table[id]
-		if ch[id].layer >= Code && (row.Type != setting.Flag || ch.on(id)) {
-			asked[row.Enables] = true
+		if r[id].layer >= Code && (row.Type != setting.Flag || r.on(id)) {
+			enabled[row.Enables] = true
 		}
 	}
 	for _, value := range []setting.Value{
-		setting.OfFlag(setting.CircuitEnabled, asked[setting.CircuitEnabled]),
-		setting.OfFlag(setting.TimeoutEnabled, asked[setting.TimeoutEnabled]),
+		setting.OfFlag(setting.CircuitEnabled, enabled[setting.CircuitEnabled]),
+		setting.OfFlag(setting.TimeoutEnabled, enabled[setting.TimeoutEnabled]),
 		setting.OfFlag(setting.ForceOpen, false),
 		// A route that answers 429 is doing its job.
 		setting.OfList(setting.FailureStatuses, setting.ServerErrors),
 	} {
-		if ch[value.ID()].layer < Code {
-			ch[value.ID()] = choice{value: value}
+		if r[value.ID()].layer < Code {
+			r[value.ID()] = resolvedSetting{value: value}
 		}
 	}
 }
 
-// apply swaps in the settings that the layers come to. It needs the registry's lock.
-func (c *Command) apply() {
+// applySettings swaps in the settings that the layers come to. It needs the registry's lock.
+func (c *Command) applySettings() {
 	r, old := c.registry, c.settings.Load()
 	if old == nil {
-		old = new(settings)
+		old = new(commandSettings)
 	}
-	ch := c.choose()
-	v := ch.values()
+	resolved := c.resolveSettings()
+	v := resolved.values()
 	// An overflow command stands for many names, whose keys must not meet.
 	if strings.HasPrefix(c.name, overflowName) {
 		v.numbers[setting.RequestCacheEnabled] = 0
 	}
-	s := &settings{values: r.share(v), group: ch.text(setting.Group), declared: c.declared}
-	s.limiter = rateLimiterFor(s.values, old.limiter)
-	s.classifier, _ = ch[setting.Classify].value.Function().(func(error) Class)
+	s := &commandSettings{settingValues: r.intern(v), group: resolved.text(setting.Group), codeOptions: c.codeOptions}
+	s.limiter = rateLimiterFor(s.settingValues, old.limiter)
+	s.classifier, _ = resolved[setting.Classify].value.Function().(func(error) Class)
 	if !s.on(setting.Inline) {
-		s.pool = r.pool(ch.text(setting.Pool))
-		if s.pool.declare(r, c.declared.forPool()) {
-			s.pool.apply(r)
+		s.pool = r.pool(resolved.text(setting.Pool))
+		if s.pool.addCodeOptions(r, c.codeOptions.forPool()) {
+			s.pool.applySettings(r)
 		}
 	}
 	if old.pool != s.pool {
 		old.pool.configure(c, nil)
 	}
-	s.pool.configure(c, c.configured.forPool())
+	s.pool.configure(c, c.configuredOptions.forPool())
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := r.now()
 	c.flush()
 	c.stopBuffering()
-	if c.window.resize(s.values, now) {
-		c.circuit.health = health{}
+	if c.window.resize(s.settingValues, now) {
+		c.circuit.stats = circuitStats{}
 	}
-	c.circuit.reconfigure(s.values)
+	c.circuit.reconfigure(s.settingValues)
 	c.settings.Store(s)
 	// Open lanes hold places under the old limits.
-	c.runs.closeLanes()
-	c.fallbacks.closeLanes()
-	c.announce(now)
+	c.runs.closeSlots()
+	c.fallbacks.closeSlots()
+	c.publishState(now)
 }

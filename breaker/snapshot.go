@@ -24,20 +24,20 @@ func (r *Registry) Snapshot() *metrics.Snapshot {
 	wall := time.Now()
 	now := wall.Sub(r.clock.Epoch)
 	for i, c := range commands {
-		c.describe(&series[i], now, wall)
+		c.fillSeries(&series[i], now, wall)
 	}
 	for _, p := range pools {
 		var s metrics.Series
-		p.describe(&s, now)
+		p.fillSeries(&s, now)
 		if s.Totals.TasksStarted > 0 {
 			series = append(series, s)
 		}
 	}
 	for _, c := range collapsers {
 		series = append(series, metrics.Series{})
-		c.describe(&series[len(series)-1], now)
+		c.fillSeries(&series[len(series)-1], now)
 	}
-	return &metrics.Snapshot{Origin: r.id, AlsoPushes: r.pushers.Load() > 0, Hosts: 1, Series: series, Transitions: r.journal.recent()}
+	return &metrics.Snapshot{Origin: r.id, AlsoPushes: r.pushers.Load() > 0, Hosts: 1, Series: series, Transitions: r.transitions.recent()}
 }
 
 // TrackPush makes the registry's snapshots say that they are being pushed, until done is called.
@@ -56,33 +56,33 @@ func (c *Command) Totals() metrics.Counts {
 	return c.window.totals()
 }
 
-func (c *Command) describe(series *metrics.Series, now time.Duration, wall time.Time) {
-	c.lockAt(now)
+func (c *Command) fillSeries(series *metrics.Series, now time.Duration, wall time.Time) {
+	c.lockAndAdvance(now)
 	defer c.mu.Unlock()
 	c.flush()
-	c.window.describe(series, now)
+	c.window.fillSeries(series, now)
 
 	s := c.settings.Load()
 	series.Key, series.Group = metrics.Key{Kind: metrics.Command, Name: c.name}, s.group
-	if c.shown != Closed {
+	if c.lastState != Closed {
 		series.OpenSince = wall.Add(c.openSince - now)
 	}
 	series.Levels.Hosts = 1
-	series.Levels.OpenHosts = metrics.Flag(c.shown != Closed)
-	series.Levels.HalfOpenHosts = metrics.Flag(c.shown == HalfOpen)
-	series.Levels.WouldOpenHosts = metrics.Flag(c.observed != Closed)
+	series.Levels.OpenHosts = metrics.Flag(c.lastState != Closed)
+	series.Levels.HalfOpenHosts = metrics.Flag(c.lastState == HalfOpen)
+	series.Levels.WouldOpenHosts = metrics.Flag(c.lastObserveOnlyState != Closed)
 	series.Levels.Active = c.runs.active()
 
 	limit := s.number(setting.SemaphoreSize)
 	if s.pool != nil {
-		series.Pool, limit = s.pool.name, s.pool.maximum()
+		series.Pool, limit = s.pool.name, s.pool.currentMaxSize()
 	}
 	series.Settings.Include(setting.MaxConcurrent, limit)
-	s.describe(series, setting.OfCommand)
+	s.fillSettings(series, setting.OfCommand)
 }
 
-// describe gives a series the settings that belong to its kind.
-func (v *values) describe(series *metrics.Series, kind setting.Owner) {
+// fillSettings gives a series the settings that belong to its kind.
+func (v *settingValues) fillSettings(series *metrics.Series, kind setting.Owner) {
 	for id, row := range setting.Reported {
 		// MaxConcurrent only stands for other settings, of which a command reports the one in force.
 		if row.Owner&kind != 0 && id != setting.MaxConcurrent {
@@ -91,25 +91,25 @@ func (v *values) describe(series *metrics.Series, kind setting.Owner) {
 	}
 }
 
-func (p *pool) describe(series *metrics.Series, now time.Duration) {
-	p.lockAt(now)
+func (p *pool) fillSeries(series *metrics.Series, now time.Duration) {
+	p.lockAndAdvance(now)
 	defer p.mu.Unlock()
-	p.window.describe(series, now)
+	p.window.fillSeries(series, now)
 	series.Key = metrics.Key{Kind: metrics.Pool, Name: p.name}
 	levels := &series.Levels
-	levels.Hosts, levels.Queued, levels.CoreWorkers, levels.MaxWorkers = 1, p.queued(), p.core, p.most
+	levels.Hosts, levels.Queued, levels.CoreWorkers, levels.MaxWorkers = 1, p.queued(), p.coreSize, p.maxSize
 	// A goroutine belongs to a pool only while it runs a call.
 	levels.Active, levels.Workers = p.active, p.active
 	series.Totals = metrics.Totals{PeakWorkers: p.peak, TasksStarted: p.started, TasksCompleted: p.completed}
-	p.values.describe(series, setting.OfPool)
+	p.settings.fillSettings(series, setting.OfPool)
 }
 
-func (c *collapserCore) describe(series *metrics.Series, now time.Duration) {
+func (c *collapserCore) fillSeries(series *metrics.Series, now time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.window.advance(now)
-	c.window.describe(series, now)
+	c.window.fillSeries(series, now)
 	series.Key, series.TotalLatency = metrics.Key{Kind: metrics.Collapser, Name: c.name}, metrics.Histogram{}
 	series.Levels.Hosts = 1
-	c.settings.Load().describe(series, setting.OfCollapser)
+	c.settings.Load().fillSettings(series, setting.OfCollapser)
 }

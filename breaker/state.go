@@ -45,7 +45,7 @@ func (c *Command) WouldBeOpen() bool {
 
 // states returns the circuit's state as one of its results, and Closed as the other.
 func (c *Command) states() (enforced, observed State) {
-	s, state := c.settings.Load(), c.circuit.phase.Load().state
+	s, state := c.settings.Load(), c.circuit.generation.Load().state
 	switch {
 	case s.on(setting.ForceOpen):
 		state = Open
@@ -66,7 +66,7 @@ func (c *Command) RetryAfter() time.Duration {
 		return 0
 	}
 	s, state := c.settings.Load(), c.State()
-	untilProbe := max(0, time.Duration(c.circuit.phase.Load().nextProbe.Load())-c.registry.now())
+	untilProbe := max(0, time.Duration(c.circuit.generation.Load().nextProbe.Load())-c.registry.now())
 	switch {
 	case state == Open && s.on(setting.ForceOpen):
 		return s.duration(setting.SleepWindow)

@@ -15,15 +15,15 @@ type window struct {
 	endsAt  time.Duration // of the newest bucket
 	newest  int
 	buckets []*bucket
-	past    *past // nil until a bucket has left
+	expired *expiredBuckets // nil until a bucket has left
 }
 
-// past is what remains of the buckets that have left a window.
-type past struct {
+// expiredBuckets is what remains of the buckets that have left a window.
+type expiredBuckets struct {
 	totals metrics.Counts
-	// latest and its span belong to the bucket that was last to leave.
-	latest [metrics.NumRates]int64
-	span   span
+	// lastCounts and its span belong to the bucket that was last to leave.
+	lastCounts [metrics.NumRates]int64
+	lastSpan   span
 }
 
 // span is when a bucket's first and last events came, in 65,535ths of its width.
@@ -34,7 +34,7 @@ type bucket struct {
 	peak   int32
 	span   span
 	// Most calls have one time for both the function and the whole call, and are recorded once.
-	both, functionOnly, totalOnly metrics.Recorder
+	functionAndTotal, functionOnly, totalOnly metrics.Recorder
 }
 
 func (b *bucket) countFallback(outcome metrics.Outcome, times int64) {
@@ -49,20 +49,20 @@ func (b *bucket) countFallback(outcome metrics.Outcome, times int64) {
 
 // recordLatency leaves the whole call's time to a fallback that is still to run.
 func (b *bucket) recordLatency(a *attempt, fallbackPending bool) {
-	own, queued := int64(micros(a.took)), a.began-a.start
+	function, queued := int64(micros(a.latency)), a.startedAt-a.requestedAt
 	switch {
 	case fallbackPending:
-		b.functionOnly.Record(own, 1)
+		b.functionOnly.Record(function, 1)
 	case queued != 0:
-		b.functionOnly.Record(own, 1)
-		b.totalOnly.Record(int64(micros(queued+a.took)), 1)
+		b.functionOnly.Record(function, 1)
+		b.totalOnly.Record(int64(micros(queued+a.latency)), 1)
 	default:
-		b.both.Record(own, 1)
+		b.functionAndTotal.Record(function, 1)
 	}
 }
 
 // resize empties the window if its settings have changed, and reports whether they have.
-func (w *window) resize(v *values, now time.Duration) bool {
+func (w *window) resize(v *settingValues, now time.Duration) bool {
 	length, buckets := v.duration(setting.Window), int(v.number(setting.WindowBuckets))
 	if length == w.length && buckets == len(w.buckets) {
 		return false
@@ -70,24 +70,24 @@ func (w *window) resize(v *values, now time.Duration) bool {
 	for i := range w.buckets {
 		w.drop(i)
 	}
-	w.forgetLatest()
-	*w = window{length: length, buckets: make([]*bucket, buckets), past: w.past}
-	w.endsAt = now + w.width()
+	w.forgetLastExpired()
+	*w = window{length: length, buckets: make([]*bucket, buckets), expired: w.expired}
+	w.endsAt = now + w.bucketWidth()
 	return true
 }
 
-func (w *window) width() time.Duration { return w.length / time.Duration(len(w.buckets)) }
+func (w *window) bucketWidth() time.Duration { return w.length / time.Duration(len(w.buckets)) }
 
 // advance drops the buckets that are too old at now.
 func (w *window) advance(now time.Duration) {
 	if now < w.endsAt {
 		return
 	}
-	steps := (now-w.endsAt)/w.width() + 1
-	w.endsAt += steps * w.width()
+	steps := (now-w.endsAt)/w.bucketWidth() + 1
+	w.endsAt += steps * w.bucketWidth()
 	for range min(steps, time.Duration(len(w.buckets)+1)) {
 		w.newest = (w.newest + 1) % len(w.buckets)
-		w.forgetLatest()
+		w.forgetLastExpired()
 		w.drop(w.newest)
 	}
 }
@@ -97,26 +97,26 @@ func (w *window) drop(i int) {
 	if b == nil {
 		return
 	}
-	if w.past == nil {
-		w.past = new(past)
+	if w.expired == nil {
+		w.expired = new(expiredBuckets)
 	}
 	for c, n := range &b.counts {
-		w.past.totals[c] += n
+		w.expired.totals[c] += n
 	}
-	copy(w.past.latest[:], b.counts[:])
-	w.past.span = b.span
+	copy(w.expired.lastCounts[:], b.counts[:])
+	w.expired.lastSpan = b.span
 	w.buckets[i] = nil
 }
 
-func (w *window) forgetLatest() {
-	if w.past != nil {
-		clear(w.past.latest[:])
+func (w *window) forgetLastExpired() {
+	if w.expired != nil {
+		clear(w.expired.lastCounts[:])
 	}
 }
 
 // position returns how far now is into the newest bucket, in the units of a span.
 func (w *window) position(now time.Duration) uint16 {
-	return uint16(math.MaxUint16 * max(0, 1-float64(w.endsAt-now)/float64(w.width())))
+	return uint16(math.MaxUint16 * max(0, 1-float64(w.endsAt-now)/float64(w.bucketWidth())))
 }
 
 // bucketFor returns the bucket in which to count an event of now.
@@ -140,8 +140,8 @@ func (w *window) notePeak(active int64) {
 	}
 }
 
-// describe fills in a series from a window that has been advanced to now.
-func (w *window) describe(series *metrics.Series, now time.Duration) {
+// fillSeries fills in a series from a window that has been advanced to now.
+func (w *window) fillSeries(series *metrics.Series, now time.Duration) {
 	function, total := make([]*metrics.Recorder, 0, 20), make([]*metrics.Recorder, 0, 20)
 	empty, timesDiffer := true, false
 	for _, b := range w.buckets {
@@ -153,10 +153,10 @@ func (w *window) describe(series *metrics.Series, now time.Duration) {
 			empty = empty && n == 0
 		}
 		series.Levels.PeakActive = max(series.Levels.PeakActive, int64(b.peak))
-		function, total = append(function, &b.both, &b.functionOnly), append(total, &b.both, &b.totalOnly)
+		function, total = append(function, &b.functionAndTotal, &b.functionOnly), append(total, &b.functionAndTotal, &b.totalOnly)
 		timesDiffer = timesDiffer || !b.functionOnly.Empty() || !b.totalOnly.Empty()
 	}
-	w.describeRates(series, now)
+	w.fillRates(series, now)
 	if empty {
 		return
 	}
@@ -167,26 +167,26 @@ func (w *window) describe(series *metrics.Series, now time.Duration) {
 	}
 }
 
-// describeRates makes up for the newest bucket being only partly filled, which would make a
+// fillRates makes up for the newest bucket being only partly filled, which would make a
 // steady load look up to a tenth lighter than it is. It adds the events of the bucket that
 // left last which are not yet a whole window old, so that each event is in the rate for exactly
 // one window.
-func (w *window) describeRates(series *metrics.Series, now time.Duration) {
-	var latest [metrics.NumRates]int64
+func (w *window) fillRates(series *metrics.Series, now time.Duration) {
+	var lastCounts [metrics.NumRates]int64
 	var share float64
-	if p := w.past; p != nil {
-		latest = p.latest
-		share = max(0, min(1, (float64(p.span.last)-float64(w.position(now)))/max(1, float64(p.span.last)-float64(p.span.first))))
+	if p := w.expired; p != nil {
+		lastCounts = p.lastCounts
+		share = max(0, min(1, (float64(p.lastSpan.last)-float64(w.position(now)))/max(1, float64(p.lastSpan.last)-float64(p.lastSpan.first))))
 	}
 	for c := range metrics.NumRates {
-		series.Rates.Set(c, float64(series.Counts[c])+share*float64(latest[c]), w.length)
+		series.Rates.Set(c, float64(series.Counts[c])+share*float64(lastCounts[c]), w.length)
 	}
 }
 
 // totals returns the events since the window was made.
 func (w *window) totals() (counts metrics.Counts) {
-	if w.past != nil {
-		copy(counts[:], w.past.totals[:])
+	if w.expired != nil {
+		copy(counts[:], w.expired.totals[:])
 	}
 	for _, b := range w.buckets {
 		if b != nil {

@@ -36,36 +36,36 @@ func FailureCodes(list ...codes.Code) breaker.Option {
 // UnaryClientInterceptor protects unary calls. A call stays on its caller's goroutine, so nothing
 // writes to the reply afterwards, and the timeout reaches the server as the call's deadline.
 func UnaryClientInterceptor(reg *breaker.Registry, options ...breaker.Option) grpc.UnaryClientInterceptor {
-	methods := commands{registry: reg, options: options}
+	methods := methodCommands{registry: reg, options: options}
 	return func(ctx context.Context, method string, request, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-		permit, err := methods.of(method).Begin(ctx)
+		permit, err := methods.forMethod(method).Begin(ctx)
 		if err != nil {
 			return withStatus(err)
 		}
 		defer permit.Close()
-		return end(ctx, permit, invoke(permit.Context(), method, request, reply, cc, opts...))
+		return endCall(ctx, permit, invoke(permit.Context(), method, request, reply, cc, opts...))
 	}
 }
 
-// commands finds a method's command.
-type commands struct {
+// methodCommands finds a method's command.
+type methodCommands struct {
 	registry *breaker.Registry
 	options  []breaker.Option
 }
 
-func (c *commands) of(method string) *breaker.Command {
+func (m *methodCommands) forMethod(method string) *breaker.Command {
 	name := strings.TrimPrefix(method, "/")
 	service, _, _ := strings.Cut(name, "/")
-	return c.registry.Command(name, breaker.WithDefaults(c.options, breaker.Group(service))...)
+	return m.registry.Command(name, breaker.WithDefaults(m.options, breaker.Group(service))...)
 }
 
-// end counts a call by its status, and returns the error for its caller.
-func end(caller context.Context, permit *breaker.Permit, err error) error {
+// endCall counts a call by its status, and returns the error for its caller.
+func endCall(caller context.Context, permit *breaker.Permit, err error) error {
 	outcome := err
 	code := status.Code(err)
 	switch {
 	case err == nil:
-	case code == codes.DeadlineExceeded && isAboutToLeave(caller):
+	case code == codes.DeadlineExceeded && isNearDeadline(caller):
 		permit.Abandon(context.DeadlineExceeded)
 		outcome = breaker.AsIgnored.Mark(err) // for an open stream, which cannot be abandoned
 	case isCallersMistake(code, err) || (code == codes.Canceled && !permit.FailsOnCode(code.String())):
@@ -80,8 +80,8 @@ func end(caller context.Context, permit *breaker.Permit, err error) error {
 	return err
 }
 
-// isAboutToLeave allows for a server that gives up a little before the deadline that it was sent.
-func isAboutToLeave(caller context.Context) bool {
+// isNearDeadline allows for a server that gives up a little before the deadline that it was sent.
+func isNearDeadline(caller context.Context) bool {
 	const serversMargin = 50 * time.Millisecond
 	deadline, ok := caller.Deadline()
 	return ok && time.Until(deadline) <= serversMargin

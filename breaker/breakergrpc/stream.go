@@ -19,17 +19,17 @@ import (
 	"github.com/fusebox/fusebox/breaker/internal/adapter"
 )
 
-// idleProbeLife is how long a stream with no message must stay open to pass as a probe.
-const idleProbeLife = time.Second
+// idleProbeDuration is how long a stream with no message must stay open to pass as a probe.
+const idleProbeDuration = time.Second
 
 // StreamClientInterceptor protects streams. A stream is one call, counted by its final status.
 // The timeout, the concurrency limit and the latency cover only opening it.
 func StreamClientInterceptor(reg *breaker.Registry, options ...breaker.Option) grpc.StreamClientInterceptor {
-	methods := &commands{registry: reg, options: options}
+	methods := &methodCommands{registry: reg, options: options}
 	return func(
 		ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption,
 	) (opened grpc.ClientStream, err error) {
-		permit, err := methods.of(method).Begin(ctx)
+		permit, err := methods.forMethod(method).Begin(ctx)
 		if err != nil {
 			return nil, withStatus(err)
 		}
@@ -48,7 +48,7 @@ func StreamClientInterceptor(reg *breaker.Registry, options ...breaker.Option) g
 		permit.Release()
 		s.open.Store(true)
 		if permit.IsProbe() {
-			time.AfterFunc(idleProbeLife, permit.Confirm)
+			time.AfterFunc(idleProbeDuration, permit.Confirm)
 		}
 		return s, nil
 	}
@@ -125,21 +125,21 @@ func (s *stream) RecvMsg(message any) error {
 func (s *stream) finish(err error) error {
 	s.once.Do(func() {
 		if err != nil && s.open.Load() {
-			s.excuse()
+			s.allowForNormalEnd()
 		}
-		s.err = end(s.context.Caller, s.permit, err)
+		s.err = endCall(s.context.Caller, s.permit, err)
 		s.permit.Close()
 	})
 	return s.err
 }
 
-// excuse keeps the usual ends of a subscription from counting against the server.
-func (s *stream) excuse() {
-	left := s.context.Caller.Err()
+// allowForNormalEnd keeps the usual ends of a subscription from counting against the server.
+func (s *stream) allowForNormalEnd() {
+	callerErr := s.context.Caller.Err()
 	switch {
-	case left != nil && s.desc.ServerStreams && (errors.Is(left, context.Canceled) || len(s.header) > 0):
+	case callerErr != nil && s.desc.ServerStreams && (errors.Is(callerErr, context.Canceled) || len(s.header) > 0):
 		s.permit.Pause()
-	case left == nil && time.Since(s.start) >= adapter.LongStream:
-		s.permit.Excuse()
+	case callerErr == nil && time.Since(s.start) >= adapter.LongStreamAge:
+		s.permit.ExemptFromCircuit()
 	}
 }

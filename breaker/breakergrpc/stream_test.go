@@ -128,10 +128,10 @@ func TestSilentStreamPassesAsAProbe(t *testing.T) {
 	})
 }
 
-// quiet sends headers if the request asks for them, and never a message.
-type quiet struct{ scripted }
+// headersOnly sends headers if the request asks for them, and never a message.
+type headersOnly struct{ scripted }
 
-func (quiet) Watch(request *health.HealthCheckRequest, stream health.Health_WatchServer) error {
+func (headersOnly) Watch(request *health.HealthCheckRequest, stream health.Health_WatchServer) error {
 	if request.GetService() != "" {
 		_ = stream.SendHeader(nil)
 	}
@@ -145,7 +145,7 @@ func TestHeadersTellAQuietStreamFromAHungOne(t *testing.T) {
 		for _, asksForHeader := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
 				reg := breaker.NewRegistry()
-				client, stop := connectTo(quiet{}, grpc.WithStreamInterceptor(breakergrpc.StreamClientInterceptor(reg)))
+				client, stop := connectTo(headersOnly{}, grpc.WithStreamInterceptor(breakergrpc.StreamClientInterceptor(reg)))
 				defer stop()
 				ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 				defer cancel()
@@ -162,7 +162,7 @@ func TestHeadersTellAQuietStreamFromAHungOne(t *testing.T) {
 	}
 }
 
-func TestOpenSubscriptionsSpeakForTheirServer(t *testing.T) {
+func TestOpenSubscriptionsCountAsAnswers(t *testing.T) {
 	withClient(t, func(t *testing.T, reg *breaker.Registry, client health.HealthClient) {
 		ctx, cancel := context.WithCancel(t.Context())
 		for range 25 {
@@ -180,7 +180,7 @@ func TestOpenSubscriptionsSpeakForTheirServer(t *testing.T) {
 	})
 }
 
-func TestWhatIsTheCallersDoingSaysNothing(t *testing.T) {
+func TestCallersMistakesLeaveTheCircuitClosed(t *testing.T) {
 	withClient(t, func(t *testing.T, reg *breaker.Registry, client health.HealthClient) {
 		_, err := client.Check(t.Context(), endWith(codes.OK), grpc.MaxCallSendMsgSize(1))
 		assert.Equal(t, codes.ResourceExhausted, status.Code(err))

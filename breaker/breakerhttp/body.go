@@ -44,15 +44,15 @@ type responseBody struct {
 
 	mu sync.Mutex
 	// nextCheck is set while the body is in use.
-	nextCheck    *clock.Alarm
+	nextCheck    *clock.Timer
 	reading      bool
 	readingSince time.Duration
-	// readOfLate is whether a read has returned since the last check.
-	readOfLate bool
-	idle       bool
-	finished   bool
-	closed     bool
-	stall      error
+	// readSinceCheck is whether a read has returned since the last check.
+	readSinceCheck bool
+	idle           bool
+	finished       bool
+	closed         bool
+	stallErr       error
 }
 
 // wrap returns the body for the caller.
@@ -80,15 +80,15 @@ func (b *responseBody) startChecking() {
 
 // checkAfter needs the lock, and that no check is due.
 func (b *responseBody) checkAfter(d time.Duration) {
-	b.nextCheck = bodyClock.Set(bodyClock.Now(), d, (*bodyAlarm)(b))
+	b.nextCheck = bodyClock.AfterFunc(bodyClock.Now(), d, (*bodyCheck)(b))
 }
 
-var bodyClock = clock.NewClock()
+var bodyClock = clock.New()
 
-// bodyAlarm keeps Ring out of the body's methods.
-type bodyAlarm responseBody
+// bodyCheck keeps Ring out of the body's methods.
+type bodyCheck responseBody
 
-func (a *bodyAlarm) Ring() { (*responseBody)(a).check() }
+func (c *bodyCheck) Fire() { (*responseBody)(c).check() }
 
 func (b *responseBody) checkInterval() time.Duration {
 	return min(time.Second, cmp.Or(b.permit.BodyTimeout(), time.Second))
@@ -108,8 +108,8 @@ func (b *responseBody) Read(p []byte) (int, error) {
 		b.permit.Pause()
 		b.finish(nil)
 	default:
-		if !b.streamSince.IsZero() && time.Since(b.streamSince) >= adapter.LongStream {
-			b.permit.Excuse()
+		if !b.streamSince.IsZero() && time.Since(b.streamSince) >= adapter.LongStreamAge {
+			b.permit.ExemptFromCircuit()
 		}
 		b.finish(err)
 	}
@@ -130,9 +130,9 @@ func (b *responseBody) beginRead() {
 func (b *responseBody) endRead(err error) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.reading, b.readOfLate = false, true
-	if err != nil && b.stall != nil {
-		return b.stall
+	b.reading, b.readSinceCheck = false, true
+	if err != nil && b.stallErr != nil {
+		return b.stallErr
 	}
 	return err
 }
@@ -141,12 +141,12 @@ func (b *responseBody) endRead(err error) error {
 // success would never be counted.
 func (b *responseBody) check() {
 	b.mu.Lock()
-	limit, waited, flowing := b.permit.BodyTimeout(), b.waited(), b.readOfLate
-	b.readOfLate = false
+	limit, waited, flowing := b.permit.BodyTimeout(), b.readWait(), b.readSinceCheck
+	b.readSinceCheck = false
 	switch {
 	case b.finished:
 	case limit > 0 && waited >= limit:
-		b.stall = &stallError{limit}
+		b.stallErr = &stallError{limit}
 	case !b.reading && !flowing:
 		b.idle = true
 	case !b.streamSince.IsZero():
@@ -156,12 +156,12 @@ func (b *responseBody) check() {
 	default:
 		b.checkAfter(b.checkInterval())
 	}
-	stall, idle, interval := b.stall, b.idle, b.checkInterval()
+	stallErr, idle, interval := b.stallErr, b.idle, b.checkInterval()
 	b.mu.Unlock()
 
 	switch {
-	case stall != nil:
-		b.finish(stall)
+	case stallErr != nil:
+		b.finish(stallErr)
 		_ = b.body.Close()
 	case idle:
 		_ = b.permit.End(nil)
@@ -170,8 +170,8 @@ func (b *responseBody) check() {
 	}
 }
 
-// waited returns for how long a read has been owed more. It needs the lock.
-func (b *responseBody) waited() time.Duration {
+// readWait returns for how long a read has been owed more. It needs the lock.
+func (b *responseBody) readWait() time.Duration {
 	if !b.reading || !b.streamSince.IsZero() {
 		return 0
 	}
@@ -195,7 +195,7 @@ func (b *responseBody) stopChecking() {
 // Close counts a success, unless it is how the caller gives up on a read that has stalled.
 func (b *responseBody) Close() error {
 	b.mu.Lock()
-	waited, finished := b.waited(), b.finished
+	waited, finished := b.readWait(), b.finished
 	b.closed = true
 	b.stopChecking()
 	b.mu.Unlock()

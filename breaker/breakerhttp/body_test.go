@@ -23,54 +23,54 @@ import (
 
 const ms = time.Millisecond
 
-// served is net/http's own client and server around a transport, in a synctest bubble.
-type served struct {
+// clientFixture is net/http's own client and server around a transport, in a synctest bubble.
+type clientFixture struct {
 	*testing.T
 	transport *breakerhttp.Transport
 	client    *http.Client
 	reg       *breaker.Registry
 }
 
-func withServer(t *testing.T, handler http.HandlerFunc, test func(*served), options ...breaker.Option) {
+func withServer(t *testing.T, handler http.HandlerFunc, test func(*clientFixture), options ...breaker.Option) {
 	t.Helper()
 	for _, strategy := range []breaker.Option{breaker.Isolated(), breaker.Inline()} {
 		synctest.Test(t, func(t *testing.T) {
 			var network testkit.Network
 			network.Serve(t, "users:80", handler)
-			s := &served{T: t, reg: breaker.NewRegistry(strategy)}
-			s.transport = breakerhttp.NewTransport(s.reg, network.Client().Transport, options...)
-			s.client = &http.Client{Transport: s.transport}
-			test(s)
+			f := &clientFixture{T: t, reg: breaker.NewRegistry(strategy)}
+			f.transport = breakerhttp.NewTransport(f.reg, network.Client().Transport, options...)
+			f.client = &http.Client{Transport: f.transport}
+			test(f)
 			time.Sleep(2 * time.Hour)
 		})
 	}
 }
 
-func (s *served) get() *http.Response {
-	s.Helper()
-	response, err := s.client.Get("http://users/")
-	require.NoError(s, err)
+func (f *clientFixture) get() *http.Response {
+	f.Helper()
+	response, err := f.client.Get("http://users/")
+	require.NoError(f, err)
 	return response
 }
 
-func (s *served) download() error {
-	body := s.get().Body
+func (f *clientFixture) download() error {
+	body := f.get().Body
 	defer func() { _ = body.Close() }()
 	_, err := io.Copy(io.Discard, body)
 	return err
 }
 
 // assertOutcomes checks every outcome so far.
-func (s *served) assertOutcomes(want ...m.Outcome) {
-	s.Helper()
+func (f *clientFixture) assertOutcomes(want ...m.Outcome) {
+	f.Helper()
 	var got []m.Outcome
-	totals := s.reg.Command("users").Totals()
+	totals := f.reg.Command("users").Totals()
 	for outcome := range m.Cancelled + 1 {
 		for range totals[outcome] {
 			got = append(got, outcome)
 		}
 	}
-	assert.ElementsMatch(s, want, got)
+	assert.ElementsMatch(f, want, got)
 }
 
 // trickle sends the headers at once, and then some bytes with a gap before each.
@@ -89,31 +89,31 @@ func TestBodyThatIsCutOffIsAFailure(t *testing.T) {
 	withServer(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Length", "100")
 		_, _ = io.WriteString(w, "half")
-	}, func(s *served) {
-		require.ErrorIs(s, s.download(), io.ErrUnexpectedEOF)
-		s.assertOutcomes(m.Failure)
+	}, func(f *clientFixture) {
+		require.ErrorIs(f, f.download(), io.ErrUnexpectedEOF)
+		f.assertOutcomes(m.Failure)
 	})
 }
 
 func TestBodyThatStallsIsEndedAndIsAFailure(t *testing.T) {
-	withServer(t, trickle("application/json", 1, time.Hour), func(s *served) {
+	withServer(t, trickle("application/json", 1, time.Hour), func(f *clientFixture) {
 		start := time.Now()
-		err := s.download()
-		assert.Equal(s, 5*time.Second, time.Since(start))
-		require.ErrorIs(s, err, breaker.ErrTimeout)
-		assert.True(s, os.IsTimeout(err))
-		s.assertOutcomes(m.Failure)
+		err := f.download()
+		assert.Equal(f, 5*time.Second, time.Since(start))
+		require.ErrorIs(f, err, breaker.ErrTimeout)
+		assert.True(f, os.IsTimeout(err))
+		f.assertOutcomes(m.Failure)
 
-		s.client.Timeout = 800 * ms
-		require.ErrorIs(s, s.download(), context.DeadlineExceeded)
-		s.assertOutcomes(m.Failure, m.Timeout)
+		f.client.Timeout = 800 * ms
+		require.ErrorIs(f, f.download(), context.DeadlineExceeded)
+		f.assertOutcomes(m.Failure, m.Timeout)
 
-		s.client.Timeout = 0
-		body := s.get().Body
+		f.client.Timeout = 0
+		body := f.get().Body
 		time.AfterFunc(800*ms, func() { _ = body.Close() })
 		_, err = io.ReadAll(body)
-		require.Error(s, err)
-		s.assertOutcomes(m.Failure, m.Timeout, m.Failure)
+		require.Error(f, err)
+		f.assertOutcomes(m.Failure, m.Timeout, m.Failure)
 	})
 }
 
@@ -128,42 +128,42 @@ func TestSlowBodiesThatAreServed(t *testing.T) {
 		"no timeout at all":            {trickle("application/json", 1, time.Hour), breaker.Timeout(0)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withServer(t, c.handler, func(s *served) {
-				require.NoError(s, s.download())
-				s.assertOutcomes(m.Success)
-				latency, _ := s.reg.Snapshot().Find(m.Command, "users").Histogram.Percentiles()
-				assert.Zero(s, latency[m.P100], "latency runs to the headers")
+			withServer(t, c.handler, func(f *clientFixture) {
+				require.NoError(f, f.download())
+				f.assertOutcomes(m.Success)
+				latency, _ := f.reg.Snapshot().Find(m.Command, "users").Histogram.Percentiles()
+				assert.Zero(f, latency[m.P100], "latency runs to the headers")
 			}, c.option)
 		})
 	}
 }
 
 func TestBodyThatNobodyReadsIsASuccessAndHoldsNoPlace(t *testing.T) {
-	withServer(t, trickle("application/json", 3, ms), func(s *served) {
-		_ = s.get().Body.Close()
-		s.assertOutcomes(m.Success)
-		forgotten, later := s.get().Body, s.get().Body
+	withServer(t, trickle("application/json", 3, ms), func(f *clientFixture) {
+		_ = f.get().Body.Close()
+		f.assertOutcomes(m.Success)
+		forgotten, later := f.get().Body, f.get().Body
 		time.Sleep(time.Minute)
-		s.assertOutcomes(m.Success, m.Success, m.Success)
+		f.assertOutcomes(m.Success, m.Success, m.Success)
 		text, err := io.ReadAll(later)
-		require.NoError(s, err)
-		assert.Equal(s, "xxx", string(text))
+		require.NoError(f, err)
+		assert.Equal(f, "xxx", string(text))
 		_ = forgotten.Close()
-		s.assertOutcomes(m.Success, m.Success, m.Success)
+		f.assertOutcomes(m.Success, m.Success, m.Success)
 	}, breaker.MaxConcurrent(1))
 }
 
 func TestProbeIsJudgedByItsBody(t *testing.T) {
 	for gap, want := range map[time.Duration]breaker.State{100 * ms: breaker.Closed, time.Minute: breaker.Open} {
-		withServer(t, trickle("application/zip", 100, gap), func(s *served) {
-			command := s.reg.Command("users")
+		withServer(t, trickle("application/zip", 100, gap), func(f *clientFixture) {
+			command := f.reg.Command("users")
 			for range 20 {
 				command.Record(0, io.EOF)
 			}
 			time.Sleep(5 * time.Second)
-			go func() { _ = s.download() }()
+			go func() { _ = f.download() }()
 			time.Sleep(6 * time.Second)
-			assert.Equal(s, want, command.State())
+			assert.Equal(f, want, command.State())
 		})
 	}
 }
@@ -183,8 +183,8 @@ func (r *slowReader) Read(p []byte) (int, error) {
 	return min(len(p), 1000), nil
 }
 
-func (s *served) post(body io.Reader) error {
-	response, err := s.client.Post("http://users/", "text/plain", body)
+func (f *clientFixture) post(body io.Reader) error {
+	response, err := f.client.Post("http://users/", "text/plain", body)
 	if err == nil {
 		_ = response.Body.Close()
 	}
@@ -201,41 +201,41 @@ func readAfter(gap time.Duration) http.HandlerFunc {
 }
 
 func TestUploadIsServedWhileItMakesProgress(t *testing.T) {
-	withServer(t, readAfter(0), func(s *served) {
-		require.NoError(s, s.post(&slowReader{15, 100 * ms}))
-		s.assertOutcomes(m.Success)
+	withServer(t, readAfter(0), func(f *clientFixture) {
+		require.NoError(f, f.post(&slowReader{15, 100 * ms}))
+		f.assertOutcomes(m.Success)
 	})
-	withServer(t, readAfter(100*ms), func(s *served) {
-		require.NoError(s, s.post(strings.NewReader(strings.Repeat("x", 2<<20))))
-		s.assertOutcomes(m.Success)
+	withServer(t, readAfter(100*ms), func(f *clientFixture) {
+		require.NoError(f, f.post(strings.NewReader(strings.Repeat("x", 2<<20))))
+		f.assertOutcomes(m.Success)
 	})
 }
 
 func TestOnlyTheServersPartInABadUploadCountsAgainstIt(t *testing.T) {
-	withServer(t, readAfter(0), func(s *served) {
-		require.ErrorIs(s, s.post(iotest.ErrReader(os.ErrPermission)), os.ErrPermission)
-		require.ErrorIs(s, s.post(&slowReader{1, time.Minute}), breaker.ErrTimeout)
-		s.assertOutcomes(m.Cancelled, m.Timeout)
-		assert.Equal(s, breaker.Closed, s.reg.Command("users").State())
+	withServer(t, readAfter(0), func(f *clientFixture) {
+		require.ErrorIs(f, f.post(iotest.ErrReader(os.ErrPermission)), os.ErrPermission)
+		require.ErrorIs(f, f.post(&slowReader{1, time.Minute}), breaker.ErrTimeout)
+		f.assertOutcomes(m.Cancelled, m.Timeout)
+		assert.Equal(f, breaker.Closed, f.reg.Command("users").State())
 	}, breaker.VolumeThreshold(1))
-	withServer(t, readAfter(time.Minute), func(s *served) {
-		require.ErrorIs(s, s.post(&slowReader{1000, 0}), breaker.ErrTimeout)
-		assert.Equal(s, breaker.Open, s.reg.Command("users").State())
+	withServer(t, readAfter(time.Minute), func(f *clientFixture) {
+		require.ErrorIs(f, f.post(&slowReader{1000, 0}), breaker.ErrTimeout)
+		assert.Equal(f, breaker.Open, f.reg.Command("users").State())
 	}, breaker.VolumeThreshold(1))
 }
 
 func TestHungServerReleasesTheCallerAndThePlace(t *testing.T) {
-	withServer(t, readAfter(time.Minute), func(s *served) {
+	withServer(t, readAfter(time.Minute), func(f *clientFixture) {
 		for _, body := range []io.Reader{nil, strings.NewReader("order")} {
 			start := time.Now()
-			require.ErrorIs(s, s.post(body), breaker.ErrTimeout)
-			assert.Equal(s, time.Second, time.Since(start))
+			require.ErrorIs(f, f.post(body), breaker.ErrTimeout)
+			assert.Equal(f, time.Second, time.Since(start))
 		}
 	}, breaker.MaxConcurrent(1))
 }
 
-func TestRequestThatCannotBeSentSaysNothing(t *testing.T) {
-	withServer(t, readAfter(0), func(s *served) {
+func TestRequestThatCannotBeSentLeavesTheCircuitClosed(t *testing.T) {
+	withServer(t, readAfter(0), func(f *clientFixture) {
 		for _, spoil := range []func(*http.Request){
 			func(r *http.Request) { r.Header.Set("Authorization", "Bearer abc\n") },
 			func(r *http.Request) { r.Trailer = http.Header{"A b": nil} },
@@ -246,26 +246,26 @@ func TestRequestThatCannotBeSentSaysNothing(t *testing.T) {
 		} {
 			request, _ := http.NewRequest(http.MethodPost, "http://users/", strings.NewReader("order"))
 			spoil(request)
-			_, err := s.transport.RoundTrip(request)
-			require.Error(s, err)
-			require.Equal(s, breaker.Closed, s.reg.Command("users").State(), err)
+			_, err := f.transport.RoundTrip(request)
+			require.Error(f, err)
+			require.Equal(f, breaker.Closed, f.reg.Command("users").State(), err)
 		}
 	}, breaker.VolumeThreshold(1))
 }
 
 func TestCancellingABodyThatFlowsIsASuccess(t *testing.T) {
-	withServer(t, trickle("text/plain", 100, 700*ms), func(s *served) {
+	withServer(t, trickle("text/plain", 100, 700*ms), func(f *clientFixture) {
 		for range 5 {
-			s.reg.Command("users").Record(ms, nil)
+			f.reg.Command("users").Record(ms, nil)
 		}
-		ctx, cancel := context.WithCancel(s.Context())
+		ctx, cancel := context.WithCancel(f.Context())
 		time.AfterFunc(2*time.Second, cancel)
 		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://users/", nil)
-		response, err := s.client.Do(request)
-		require.NoError(s, err)
+		response, err := f.client.Do(request)
+		require.NoError(f, err)
 		_, err = io.ReadAll(response.Body)
-		require.ErrorIs(s, err, context.Canceled)
-		s.assertOutcomes(slices.Repeat([]m.Outcome{m.Success}, 6)...)
+		require.ErrorIs(f, err, context.Canceled)
+		f.assertOutcomes(slices.Repeat([]m.Outcome{m.Success}, 6)...)
 	})
 }
 
@@ -274,13 +274,13 @@ func TestStreamThatBreaksIsAFailureAndOpensTheCircuitIfItWasYoung(t *testing.T) 
 		withServer(t, func(w http.ResponseWriter, r *http.Request) {
 			trickle("application/x-ndjson", 1, life)(w, r)
 			panic(http.ErrAbortHandler)
-		}, func(s *served) {
+		}, func(f *clientFixture) {
 			for range 20 {
-				require.Error(s, s.download())
+				require.Error(f, f.download())
 				time.Sleep(time.Minute)
 			}
-			assert.EqualValues(s, 20, s.reg.Command("users").Totals()[m.Failure])
-			assert.Equal(s, want, s.reg.Command("users").State())
+			assert.EqualValues(f, 20, f.reg.Command("users").Totals()[m.Failure])
+			assert.Equal(f, want, f.reg.Command("users").State())
 		})
 	}
 }
@@ -294,26 +294,26 @@ func TestRetryAfterPutsOffTheProbe(t *testing.T) {
 			w.Header().Set("Date", "Mon, 01 Jan 1990 00:00:00 GMT")
 			w.Header().Set("Retry-After", header)
 			w.WriteHeader(http.StatusTooManyRequests)
-		}, func(s *served) {
+		}, func(f *clientFixture) {
 			for range 20 {
-				assert.Equal(s, http.StatusTooManyRequests, s.get().StatusCode)
+				assert.Equal(f, http.StatusTooManyRequests, f.get().StatusCode)
 			}
-			assert.Equal(s, want, s.reg.Command("users").RetryAfter(), header)
+			assert.Equal(f, want, f.reg.Command("users").RetryAfter(), header)
 		})
 	}
 }
 
 func TestResponsesCanBeClassified(t *testing.T) {
 	statuses := make(chan int, 1)
-	withServer(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(<-statuses) }, func(s *served) {
-		s.transport.Classify = func(r *http.Response) breaker.Class {
+	withServer(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(<-statuses) }, func(f *clientFixture) {
+		f.transport.Classify = func(r *http.Response) breaker.Class {
 			return map[int]breaker.Class{202: breaker.AsFailure, 410: breaker.AsSuccess, 418: breaker.AsIgnored}[r.StatusCode]
 		}
 		for _, status := range []int{202, 410, 418, 200, 403, 500, 503} {
 			statuses <- status
-			assert.Equal(s, status, s.get().StatusCode)
+			assert.Equal(f, status, f.get().StatusCode)
 		}
-		s.assertOutcomes(m.Failure, m.Success, m.Cancelled, m.Success, m.Failure, m.BadRequest, m.Failure)
+		f.assertOutcomes(m.Failure, m.Success, m.Cancelled, m.Success, m.Failure, m.BadRequest, m.Failure)
 	}, breakerhttp.FailureStatuses("403, 502-504"))
 	assert.ErrorContains(t, breakerhttp.FailureStatuses("5xx, teapot").Err(), `"teapot" is not an HTTP status`)
 }

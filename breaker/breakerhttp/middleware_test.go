@@ -28,7 +28,7 @@ func send(handler http.Handler, method, path string) *httptest.ResponseRecorder 
 	return recorder
 }
 
-func guarded(reg *breaker.Registry, handler http.HandlerFunc) http.Handler {
+func protected(reg *breaker.Registry, handler http.HandlerFunc) http.Handler {
 	return breakerhttp.Middleware(reg)(handler)
 }
 
@@ -73,7 +73,7 @@ func TestRefusalSaysWhenToRetry(t *testing.T) {
 			assert.Equal(t, want, fmt.Sprint(refused.Code, " ", refused.Header().Get("Retry-After")))
 		}
 
-		handler := guarded(breaker.NewRegistry(breaker.MaxConcurrent(1)), slowFailure)
+		handler := protected(breaker.NewRegistry(breaker.MaxConcurrent(1)), slowFailure)
 		go send(handler, http.MethodGet, "/")
 		synctest.Wait()
 		refused := send(handler, http.MethodGet, "/")
@@ -115,7 +115,7 @@ func TestTimeoutIsForStartingTheResponse(t *testing.T) {
 func TestHandlersPanicIsAFailure(t *testing.T) {
 	reg := breaker.NewRegistry(breaker.Timeout(0))
 	assert.Panics(t, func() {
-		send(guarded(reg, func(http.ResponseWriter, *http.Request) { panic("oops") }), http.MethodGet, "/")
+		send(protected(reg, func(http.ResponseWriter, *http.Request) { panic("oops") }), http.MethodGet, "/")
 	})
 	assert.EqualValues(t, 1, countsOf(reg, "http")[m.Failure])
 	assert.Zero(t, reg.Snapshot().Find(m.Command, "http").Levels.Active)
@@ -183,7 +183,7 @@ func TestRouteHasACircuitAndATimeoutOnlyIfItAsks(t *testing.T) {
 
 func TestRouteCanBeForcedOpenByName(t *testing.T) {
 	reg := breaker.NewRegistry()
-	handler := guarded(reg, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTooManyRequests) })
+	handler := protected(reg, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTooManyRequests) })
 	send(handler, http.MethodGet, "/")
 	assert.EqualValues(t, 1, countsOf(reg, "http")[m.BadRequest], "a route's own 429 is no failure")
 	require.NoError(t, reg.Command("http").Configure(breaker.ForceOpen(true)))
@@ -208,7 +208,7 @@ func TestClientsUploadsCannotOpenARoute(t *testing.T) {
 func TestHungDependencyShowsOnItsOwnCircuitAndOnTheRoute(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reg := breaker.NewRegistry()
-		handler := guarded(reg, func(w http.ResponseWriter, r *http.Request) {
+		handler := protected(reg, func(w http.ResponseWriter, r *http.Request) {
 			if breaker.Run(r.Context(), reg.Command("Users"), func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }) != nil {
 				w.WriteHeader(http.StatusBadGateway)
 			}
@@ -250,7 +250,7 @@ func TestStuckHandlerIsCountedAndKeepsItsPlace(t *testing.T) {
 func TestStreamingHandlerHoldsNoPlaceAndCanStillFail(t *testing.T) {
 	reg := breaker.NewRegistry()
 	assert.Panics(t, func() {
-		send(guarded(reg, func(w http.ResponseWriter, _ *http.Request) {
+		send(protected(reg, func(w http.ResponseWriter, _ *http.Request) {
 			w.(http.Flusher).Flush()
 			assert.Zero(t, reg.Snapshot().Find(m.Command, "http").Levels.Active)
 			panic(http.ErrAbortHandler)
@@ -278,7 +278,7 @@ func TestMultipartFilesAreRemoved(t *testing.T) {
 		entries, _ := os.ReadDir(folder)
 		return len(entries)
 	}
-	server := httptest.NewServer(guarded(breaker.NewRegistry(), func(_ http.ResponseWriter, r *http.Request) {
+	server := httptest.NewServer(protected(breaker.NewRegistry(), func(_ http.ResponseWriter, r *http.Request) {
 		assert.NoError(t, r.ParseMultipartForm(1))
 		assert.Equal(t, 1, files())
 	}))

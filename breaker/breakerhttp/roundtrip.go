@@ -19,8 +19,8 @@ import (
 // round trip has had that body.
 var ErrBodySent = errors.New("breakerhttp: the request's body has been sent, and it has no GetBody")
 
-// exchange is one request. Its round trip may outlive its caller, so they settle here who closes what.
-type exchange struct {
+// roundTrip is one request. Its round trip may outlive its caller, so they settle here who closes what.
+type roundTrip struct {
 	transport *Transport
 	// request is the caller's, and outgoing the round trip's own copy.
 	request  *http.Request
@@ -36,31 +36,31 @@ type exchange struct {
 }
 
 const (
-	nobody = iota
-	roundTrip
-	caller
+	ownerNone = iota
+	ownerBase
+	ownerCaller
 )
 
-func (x *exchange) takeBody(owner int32) bool {
-	return x.bodyOwner.CompareAndSwap(nobody, owner) || x.bodyOwner.Load() == owner
+func (rt *roundTrip) takeBody(owner int32) bool {
+	return rt.bodyOwner.CompareAndSwap(ownerNone, owner) || rt.bodyOwner.Load() == owner
 }
 
-func (x *exchange) run(ctx context.Context, permit *breaker.Permit) (*http.Response, error) {
-	if !x.takeBody(roundTrip) {
+func (rt *roundTrip) run(ctx context.Context, permit *breaker.Permit) (*http.Response, error) {
+	if !rt.takeBody(ownerBase) {
 		return nil, context.Canceled
 	}
-	x.context.Context = ctx
-	x.upload.watch(&x.outgoing, permit)
-	response, err := x.transport.base.RoundTrip(&x.outgoing)
-	x.upload.over.Store(true)
-	if err != nil && (x.upload.sourceFailed.Load() || isCallersMistake(err)) {
+	rt.context.Context = ctx
+	rt.upload.watch(&rt.outgoing, permit)
+	response, err := rt.transport.base.RoundTrip(&rt.outgoing)
+	rt.upload.roundTripEnded.Store(true)
+	if err != nil && (rt.upload.readerFailed.Load() || isCallersMistake(err)) {
 		return nil, breaker.AsIgnored.Mark(err)
 	} else if err != nil {
 		return nil, err
 	}
-	response.Request, response.Body = x.request, x.body.wrap(response, permit)
-	x.response.Store(response)
-	return response, x.outcome(response, permit)
+	response.Request, response.Body = rt.request, rt.body.wrap(response, permit)
+	rt.response.Store(response)
+	return response, rt.outcome(response, permit)
 }
 
 // callersMistakes is how net/http says that a request cannot be sent as it is. It has no types for these.
@@ -74,19 +74,19 @@ func isCallersMistake(err error) bool {
 	return slices.ContainsFunc(callersMistakes, func(mistake string) bool { return strings.Contains(text, mistake) })
 }
 
-func (x *exchange) outcome(response *http.Response, permit *breaker.Permit) error {
+func (rt *roundTrip) outcome(response *http.Response, permit *breaker.Permit) error {
 	class := breaker.AsUsual
-	if classify := x.transport.Classify; classify != nil {
+	if classify := rt.transport.Classify; classify != nil {
 		class = classify(response)
 	}
 	if class == breaker.AsUsual {
 		class = adapter.StatusClass(permit, response.StatusCode)
 	}
-	x.status.Code = response.StatusCode
+	rt.status.Code = response.StatusCode
 	if class == breaker.AsFailure {
-		return breaker.WithRetryAfter(&x.status, retryAfter(response.Header))
+		return breaker.WithRetryAfter(&rt.status, retryAfter(response.Header))
 	}
-	return x.status.Outcome(class)
+	return rt.status.Outcome(class)
 }
 
 // retryAfter reads a number of seconds or a date. A date is taken against the response's own, in
@@ -110,21 +110,21 @@ func retryAfter(header http.Header) time.Duration {
 	return time.Until(at)
 }
 
-func (x *exchange) fallBack(_ context.Context, cause error) (*http.Response, error) {
-	if x.takeBody(caller) || !hasBody(x.request) {
-		return x.transport.Fallback(x.request, cause)
+func (rt *roundTrip) runFallback(_ context.Context, cause error) (*http.Response, error) {
+	if rt.takeBody(ownerCaller) || !hasBody(rt.request) {
+		return rt.transport.Fallback(rt.request, cause)
 	}
-	again := *x.request
-	again.Body = failingBody{ErrBodySent}
-	if again.GetBody != nil {
+	copied := *rt.request
+	copied.Body = failingBody{ErrBodySent}
+	if copied.GetBody != nil {
 		var err error
-		again.Body, err = again.GetBody()
+		copied.Body, err = copied.GetBody()
 		if err != nil {
-			again.Body = failingBody{err}
+			copied.Body = failingBody{err}
 		}
 	}
-	defer func(body io.Closer) { _ = body.Close() }(again.Body)
-	return x.transport.Fallback(&again, cause)
+	defer func(body io.Closer) { _ = body.Close() }(copied.Body)
+	return rt.transport.Fallback(&copied, cause)
 }
 
 func hasBody(request *http.Request) bool { return request.Body != nil && request.Body != http.NoBody }
@@ -134,14 +134,14 @@ type failingBody struct{ err error }
 func (b failingBody) Read([]byte) (int, error) { return 0, b.err }
 func (b failingBody) Close() error             { return nil }
 
-// leave closes whatever the caller is not taking along.
-func (x *exchange) leave(taken *http.Response) {
-	if arrived := x.response.Load(); arrived != nil && arrived != taken { //nolint:bodyclose // x.body is its body.
-		_ = x.body.Close()
+// closeUnused closes whatever the caller is not taking along.
+func (rt *roundTrip) closeUnused(returned *http.Response) {
+	if arrived := rt.response.Load(); arrived != nil && arrived != returned { //nolint:bodyclose // x.body is its body.
+		_ = rt.body.Close()
 	} else if arrived != nil {
-		x.body.startChecking()
+		rt.body.startChecking()
 	}
-	if x.takeBody(caller) && x.request.Body != nil {
-		_ = x.request.Body.Close()
+	if rt.takeBody(ownerCaller) && rt.request.Body != nil {
+		_ = rt.request.Body.Close()
 	}
 }

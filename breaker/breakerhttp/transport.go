@@ -60,21 +60,21 @@ func NewTransport(reg *breaker.Registry, base http.RoundTripper, options ...brea
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	x := &exchange{transport: t, request: request, context: adapter.StreamContext{Caller: request.Context()}}
+	rt := &roundTrip{transport: t, request: request, context: adapter.StreamContext{Caller: request.Context()}}
 	var fallback func(context.Context, error) (*http.Response, error)
 	if t.Fallback == nil {
-		x.outgoing = *request.WithContext(&x.context)
+		rt.outgoing = *request.WithContext(&rt.context)
 	} else {
-		x.outgoing, fallback = *request.Clone(&x.context), x.fallBack
+		rt.outgoing, fallback = *request.Clone(&rt.context), rt.runFallback
 	}
-	response, err := breaker.DoWithPermit(request.Context(), t.registry.Command(t.Name(request), t.options...), t.heedsContext(request), x.run, fallback)
+	response, err := breaker.DoWithPermit(request.Context(), t.registry.Command(t.Name(request), t.options...), t.heedsContext(request), rt.run, fallback)
 	if err != nil {
 		response = nil
-		if status, _ := errors.AsType[*StatusError](err); status == &x.status && !x.body.isClosed() && request.Context().Err() == nil {
-			response, err = x.response.Load(), nil
+		if status, _ := errors.AsType[*StatusError](err); status == &rt.status && !rt.body.isClosed() && request.Context().Err() == nil {
+			response, err = rt.response.Load(), nil
 		}
 	}
-	x.leave(response)
+	rt.closeUnused(response)
 	return response, err
 }
 

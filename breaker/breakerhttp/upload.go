@@ -10,20 +10,20 @@ import (
 )
 
 const (
-	// smallBody goes out in one step. Left as it is, net/http sends it with the headers.
-	smallBody = 64 << 10
+	// smallBodyBytes goes out in one step. Left as it is, net/http sends it with the headers.
+	smallBodyBytes = 64 << 10
 	// Socket buffers take megabytes at once and then drain unseen, so each bytesPerTimeout that
 	// have been handed over earn one more timeout.
-	bytesPerTimeout   = 32 << 10
-	mostExtraTimeouts = 4
+	bytesPerTimeout  = 32 << 10
+	maxExtraTimeouts = 4
 )
 
 // uploadProgress extends a call's timeout while its request's body is being sent.
 type uploadProgress struct {
 	permit *breaker.Permit
-	// over is whether the round trip has returned, and sourceFailed whether the caller's own
+	// roundTripEnded is whether the round trip has returned, and readerFailed whether the caller's own
 	// reader gave an error.
-	over, sourceFailed atomic.Bool
+	roundTripEnded, readerFailed atomic.Bool
 }
 
 func (u *uploadProgress) watch(request *http.Request, permit *breaker.Permit) {
@@ -32,7 +32,7 @@ func (u *uploadProgress) watch(request *http.Request, permit *breaker.Permit) {
 		return
 	}
 	u.permit = permit
-	if getBody != nil && request.ContentLength > 0 && request.ContentLength <= smallBody {
+	if getBody != nil && request.ContentLength > 0 && request.ContentLength <= smallBodyBytes {
 		if request.ContentLength >= bytesPerTimeout {
 			u.extend(request.ContentLength)
 		}
@@ -52,7 +52,7 @@ func (u *uploadProgress) watch(request *http.Request, permit *breaker.Permit) {
 }
 
 func (u *uploadProgress) extend(sent int64) {
-	u.permit.ExtendTimeout(float64(1 + min(mostExtraTimeouts, sent/bytesPerTimeout)))
+	u.permit.ExtendTimeout(float64(1 + min(maxExtraTimeouts, sent/bytesPerTimeout)))
 }
 
 type uploadBody struct {
@@ -64,15 +64,15 @@ type uploadBody struct {
 
 func (b *uploadBody) Read(p []byte) (int, error) {
 	u := b.progress
-	if !u.over.Load() {
+	if !u.roundTripEnded.Load() {
 		u.permit.Pause()
 	}
 	n, err := b.ReadCloser.Read(p)
 	b.sent += int64(n)
 	if err != nil && !errors.Is(err, io.EOF) && !b.closed.Load() {
-		u.sourceFailed.Store(true)
+		u.readerFailed.Store(true)
 	}
-	if !u.over.Load() {
+	if !u.roundTripEnded.Load() {
 		u.permit.Resume()
 		u.extend(b.sent)
 	}

@@ -20,17 +20,17 @@ type key struct {
 }
 
 // bySuffix is keyed by kind and suffix, relaxed. words is every segment of a suffix.
-var bySuffix, words = func() (map[string]*property, []string) {
+var bySuffix, suffixWords = func() (map[string]*property, []string) {
 	index, words := map[string]*property{}, []string{}
-	for i, p := range properties {
-		index[p.kind+"."+propfile.Relax(p.suffix)] = &properties[i]
+	for i, p := range knownProperties {
+		index[p.kind+"."+propfile.Relax(p.suffix)] = &knownProperties[i]
 		words = append(words, strings.Split(propfile.Relax(p.suffix), ".")...)
 	}
 	slices.Sort(words)
 	return index, slices.Compact(words)
 }()
 
-const longestSuffix = 4
+const maxSuffixSegments = 4
 
 // parseKey reads what follows "hystrix.". A name may hold dots, so the property is matched from the right.
 func parseKey(rest string) (key, bool) {
@@ -41,7 +41,7 @@ func parseKey(rest string) (key, bool) {
 		}
 	}
 	segments := strings.Split(rest, ".")
-	for start := max(2, len(segments)-longestSuffix); start < len(segments); start++ {
+	for start := max(2, len(segments)-maxSuffixSegments); start < len(segments); start++ {
 		p := bySuffix[propfile.Relax(segments[0]+"."+strings.Join(segments[start:], "."))]
 		name := strings.Join(segments[1:start], ".")
 		if p == nil || name == "" || isMisindented(segments[1:start]) {
@@ -58,7 +58,7 @@ func parseKey(rest string) (key, bool) {
 // isMisindented spots a property that slid under another, and would pass for part of the name.
 func isMisindented(name []string) bool {
 	last := propfile.Relax(name[len(name)-1])
-	return len(name) > 1 && (strings.EqualFold(name[0], defaultName) && slices.Contains(words, last) ||
+	return len(name) > 1 && (strings.EqualFold(name[0], defaultName) && slices.Contains(suffixWords, last) ||
 		slices.Contains([]string{"execution", "isolation", "circuitbreaker", "rollingstats", defaultName}, last))
 }
 
@@ -67,7 +67,7 @@ func isKind(segment string) bool { return slices.Contains([]string{command, pool
 // isHeading reports whether a key without a value is only a heading with nothing under it yet.
 func isHeading(rest string) bool {
 	segments := strings.Split(propfile.Relax(rest), ".")
-	return rest == "" || isKind(segments[0]) && (len(segments) <= 2 || slices.Contains(words, segments[len(segments)-1]))
+	return rest == "" || isKind(segments[0]) && (len(segments) <= 2 || slices.Contains(suffixWords, segments[len(segments)-1]))
 }
 
 func explainUnknown(rest, value string) string {
@@ -94,17 +94,17 @@ func nearestKey(rest string) string {
 			name = append(name, segment)
 		}
 	}
-	best, lowest := &properties[0], math.MaxInt
-	for i := range properties {
-		if cost := properties[i].distanceFrom(kind, suffix); cost < lowest {
-			best, lowest = &properties[i], cost
+	best, lowest := &knownProperties[0], math.MaxInt
+	for i := range knownProperties {
+		if cost := knownProperties[i].distanceFrom(kind, suffix); cost < lowest {
+			best, lowest = &knownProperties[i], cost
 		}
 	}
 	return "hystrix." + best.kind + "." + cmp.Or(strings.Join(slices.Compact(name), "."), defaultName) + "." + best.suffix
 }
 
 func isNearAWord(word string) bool {
-	_, distance := nearest(word, words...)
+	_, distance := nearest(word, suffixWords...)
 	return distance <= len(word)/6
 }
 

@@ -15,14 +15,14 @@ var owners = map[string]setting.Owner{command: setting.OfCommand, pool: setting.
 type property struct {
 	kind, suffix string
 	id           setting.ID
-	// inert says why a property has no effect, if it has none.
-	inert string
+	// noEffect says why a property has no effect, if it has none.
+	noEffect string
 }
 
-const oneWindow = "latency has the same window as the counts: see metrics.rollingStats.timeInMilliseconds"
+const sharedWindowReason = "latency has the same window as the counts: see metrics.rollingStats.timeInMilliseconds"
 
-// properties is the keys of the table of settings, and then those of Hystrix that have no effect.
-var properties = func() (all []property) {
+// knownProperties is the keys of the table of settings, and then those of Hystrix that have no effect.
+var knownProperties = func() (all []property) {
 	for _, kind := range []string{command, pool, collapser} {
 		for id := range setting.Count {
 			if row := &setting.Table[id]; row.Key != "" && row.Owner&owners[kind] != 0 {
@@ -30,20 +30,20 @@ var properties = func() (all []property) {
 			}
 		}
 	}
-	inert := func(kind, suffix, why string) { all = append(all, property{kind: kind, suffix: suffix, inert: why}) }
+	inert := func(kind, suffix, why string) { all = append(all, property{kind: kind, suffix: suffix, noEffect: why}) }
 	inert(command, "metrics.healthSnapshot.intervalInMilliseconds", "the circuit is judged as each call ends")
 	inert(pool, "keepAliveTimeMinutes", "a pool keeps no idle workers")
 	for _, kind := range []string{command, collapser} {
 		inert(kind, "metrics.rollingPercentile.enabled", "percentiles are always kept")
-		inert(kind, "metrics.rollingPercentile.timeInMilliseconds", oneWindow)
-		inert(kind, "metrics.rollingPercentile.numBuckets", oneWindow)
+		inert(kind, "metrics.rollingPercentile.timeInMilliseconds", sharedWindowReason)
+		inert(kind, "metrics.rollingPercentile.numBuckets", sharedWindowReason)
 		inert(kind, "metrics.rollingPercentile.bucketSize", "every call's latency is kept")
 	}
 	return all
 }()
 
-// javaOnly is the starts of keys that configure Hystrix's servlets, plugins or Spring's integration.
-var javaOnly = []string{
+// javaOnlyPrefixes is the starts of keys that configure Hystrix's servlets, plugins or Spring's integration.
+var javaOnlyPrefixes = []string{
 	"stream.", "config.stream.", "plugin.", "timer.", "dashboard.", "wrappers.", "sharesecuritycontext",
 	"metrics.enabled", "metrics.pollinginterval",
 }

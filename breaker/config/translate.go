@@ -26,16 +26,16 @@ type translation struct {
 	result   breaker.Properties
 	warnings []string
 	errs     []error
-	// set is the keys that have a value already. The file is read from its end, so a value
+	// seen is the keys that have a value already. The file is read from its end, so a value
 	// that a later document overrides need not be valid, or have its placeholders set.
-	set map[key]bool
+	seen map[key]bool
 }
 
 func translate(path string, file *propfile.File) (breaker.Properties, []string, error) {
-	t := translation{file: file, result: breaker.Properties{Source: path}, set: map[key]bool{}}
+	t := translation{file: file, result: breaker.Properties{Source: path}, seen: map[key]bool{}}
 	for _, entry := range slices.Backward(file.JoinedEntries()) {
 		if first, rest, _ := strings.Cut(entry.Key, "."); strings.EqualFold(first, "hystrix") && len(t.errs) < maxReports {
-			t.take(entry, rest)
+			t.addEntry(entry, rest)
 		}
 	}
 	slices.Reverse(t.warnings)
@@ -43,10 +43,10 @@ func translate(path string, file *propfile.File) (breaker.Properties, []string, 
 	return t.result, t.warnings, errors.Join(t.errs...)
 }
 
-func (t *translation) take(entry propfile.Entry, rest string) {
+func (t *translation) addEntry(entry propfile.Entry, rest string) {
 	k, known := parseKey(rest)
 	switch {
-	case !known && slices.ContainsFunc(javaOnly, func(start string) bool { return strings.HasPrefix(propfile.Relax(rest), start) }):
+	case !known && slices.ContainsFunc(javaOnlyPrefixes, func(start string) bool { return strings.HasPrefix(propfile.Relax(rest), start) }):
 		t.warn(entry, func() string {
 			return "has no effect: it configures a part of Java Hystrix or Spring that Fusebox does not have"
 		})
@@ -55,19 +55,19 @@ func (t *translation) take(entry propfile.Entry, rest string) {
 	case !known && entry.Value == "" && isHeading(rest):
 	case !known:
 		t.warn(entry, func() string { return explainUnknown(rest, entry.Value) })
-	case t.set[k]:
+	case t.seen[k]:
 	case strings.ContainsRune(k.name, '\uFFFD'):
 		t.fail(entry, errors.New("the name is not valid UTF-8; save the file as UTF-8"))
-	case k.property.inert != "":
-		t.warn(entry, func() string { return "has no effect: " + k.property.inert })
+	case k.property.noEffect != "":
+		t.warn(entry, func() string { return "has no effect: " + k.property.noEffect })
 	case k.property.id == setting.Pool && k.name == defaultName:
 		t.warn(entry, func() string { return "has no effect: as in Hystrix, it applies only under a command's own name" })
 	default:
-		t.set[k] = true
+		t.seen[k] = true
 		if option, err := t.parse(k.property, entry.Value); err != nil {
 			t.fail(entry, err)
 		} else {
-			t.add(k, option)
+			t.addOption(k, option)
 		}
 		if name := variableName.FindString(entry.Value); name != "" && k.property.id == setting.BadRequestErrors {
 			t.warn(entry, func() string {
@@ -82,22 +82,22 @@ func (t *translation) parse(p *property, written string) (breaker.Option, error)
 	if err != nil {
 		return breaker.Option{}, err
 	}
-	parsed, expected := setting.Parse(p.id, value)
+	parsed, syntaxErr := setting.Parse(p.id, value)
 	option := breaker.Option(parsed)
 	switch {
-	case expected == nil && option.Err() != nil:
+	case syntaxErr == nil && option.Err() != nil:
 		return option, fmt.Errorf("%q is out of range: %w", value, option.Err())
-	case expected == nil:
+	case syntaxErr == nil:
 		return option, nil
 	case strings.HasSuffix(value, ";"):
-		return option, fmt.Errorf("expected %w, not %q; remove the ;", expected, value)
+		return option, fmt.Errorf("expected %w, not %q; remove the ;", syntaxErr, value)
 	case strings.Contains(value, "#") || strings.Contains(value, "//"):
-		return option, fmt.Errorf("expected %w, not %q; put the comment on a line of its own", expected, value)
+		return option, fmt.Errorf("expected %w, not %q; put the comment on a line of its own", syntaxErr, value)
 	}
-	return option, fmt.Errorf("expected %w, not %q", expected, value)
+	return option, fmt.Errorf("expected %w, not %q", syntaxErr, value)
 }
 
-func (t *translation) add(k key, option breaker.Option) {
+func (t *translation) addOption(k key, option breaker.Option) {
 	section := map[string]*breaker.Section{command: &t.result.Commands, pool: &t.result.Pools, collapser: &t.result.Collapsers}[k.property.kind]
 	if k.name == defaultName {
 		section.Default = append(section.Default, option)

@@ -19,8 +19,8 @@ func timeouts(get, put string) string {
 	return "hystrix.command.Get." + timeoutKey + "=" + get + "\nhystrix.command.Put." + timeoutKey + "=" + put + "\n"
 }
 
-// watched is a folder laid out as Kubernetes mounts a ConfigMap, and a registry that watches it.
-type watched struct {
+// watchFixture is a folder laid out as Kubernetes mounts a ConfigMap, and a registry that watches it.
+type watchFixture struct {
 	*testing.T
 	folder  string
 	reg     *breaker.Registry
@@ -29,9 +29,9 @@ type watched struct {
 
 const fileName = "application.properties"
 
-func watching(t *testing.T, test func(*watched)) {
+func withWatch(t *testing.T, test func(*watchFixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &watched{t, t.TempDir(), breaker.NewRegistry(), make(chan error, 10)}
+		w := &watchFixture{t, t.TempDir(), breaker.NewRegistry(), make(chan error, 10)}
 		w.swapData("v1", timeouts("1000", "1000"))
 		require.NoError(t, os.Symlink("..data/"+fileName, w.path(fileName)))
 		stop, _, err := config.Watch(w.reg, w.path(fileName), func(_ []string, err error) { w.reports <- err })
@@ -41,13 +41,13 @@ func watching(t *testing.T, test func(*watched)) {
 	})
 }
 
-func (w *watched) path(name string) string { return filepath.Join(w.folder, name) }
+func (w *watchFixture) path(name string) string { return filepath.Join(w.folder, name) }
 
-func (w *watched) write(name, text string) {
+func (w *watchFixture) write(name, text string) {
 	require.NoError(w, os.WriteFile(w.path(name), []byte(text), 0o600))
 }
 
-func (w *watched) swapData(version, text string) {
+func (w *watchFixture) swapData(version, text string) {
 	require.NoError(w, os.Mkdir(w.path(version), 0o700))
 	w.write(version+"/"+fileName, text)
 	require.NoError(w, os.Symlink(version, w.path("..new")))
@@ -55,7 +55,7 @@ func (w *watched) swapData(version, text string) {
 }
 
 func TestWatchSeesEveryWayOfSaving(t *testing.T) {
-	watching(t, func(w *watched) {
+	withWatch(t, func(w *watchFixture) {
 		w.write(fileName, timeouts("20", "1"))
 		require.NoError(w, <-w.reports)
 		assert.Equal(w, "20ms", timeoutOf(w.reg, "Get"))
@@ -73,7 +73,7 @@ func TestWatchSeesEveryWayOfSaving(t *testing.T) {
 }
 
 func TestBadOrHalfWrittenFileLeavesTheSettings(t *testing.T) {
-	watching(t, func(w *watched) {
+	withWatch(t, func(w *watchFixture) {
 		whole := timeouts("5000", "6000")
 		for want, text := range map[string]string{"empty": "", "middle of a line": whole[:len(whole)-3], "expected a whole number": timeouts("5000", "soon")} {
 			w.write(fileName, text)
@@ -94,7 +94,7 @@ func TestBadOrHalfWrittenFileLeavesTheSettings(t *testing.T) {
 }
 
 func TestReloadLeavesCallsInFlightAndTheirFigures(t *testing.T) {
-	watching(t, func(w *watched) {
+	withWatch(t, func(w *watchFixture) {
 		call := breaker.Start(w.Context(), w.reg.Command("Get"), func(ctx context.Context) (int, error) {
 			time.Sleep(900 * time.Millisecond)
 			return 1, ctx.Err()

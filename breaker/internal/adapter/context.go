@@ -15,6 +15,6 @@ type StreamContext struct {
 // Deadline returns the caller's.
 func (c *StreamContext) Deadline() (time.Time, bool) { return c.Caller.Deadline() }
 
-// LongStream is the age from which on a stream's breaking says nothing about opening a new one.
+// LongStreamAge is the age from which on a stream's breaking says nothing about opening a new one.
 // Proxies and deployments end such streams all the time.
-const LongStream = 10 * time.Second
+const LongStreamAge = 10 * time.Second

@@ -24,18 +24,18 @@ func RouteOptions(options []breaker.Option) []breaker.Option {
 func Serve(command *breaker.Command, w http.ResponseWriter, r *http.Request, handler func(http.ResponseWriter, *http.Request) int) (status int, err error) {
 	permit, err := command.Begin(r.Context())
 	if err != nil {
-		return refuse(command, w.Header(), err), err
+		return prepareRefusal(command, w.Header(), err), err
 	}
 	defer permit.Close()
-	watched := &writer{ResponseWriter: w, permit: permit, context: r.Context()}
+	writer := &responseWriter{ResponseWriter: w, permit: permit, context: r.Context()}
 	if _, limited := permit.TimeLeft(); limited {
-		watched.context = permit.Context()
+		writer.context = permit.Context()
 	}
-	ctx := watched.context
+	ctx := writer.context
 	// A handler that is stuck may never return, and its route must not look idle meanwhile.
 	if ctx.Done() != nil {
-		watched.stopWatching = context.AfterFunc(ctx, func() { permit.Abandon(watched.context.Err()) })
-		defer watched.stopWatching()
+		writer.stopWatching = context.AfterFunc(ctx, func() { permit.Abandon(writer.context.Err()) })
+		defer writer.stopWatching()
 	}
 	if !breaker.HasScope(ctx) {
 		ctx = breaker.WithScope(ctx)
@@ -43,16 +43,16 @@ func Serve(command *breaker.Command, w http.ResponseWriter, r *http.Request, han
 	inner := r.WithContext(ctx)
 	defer copyBack(r, inner)
 	if r.Body != nil && r.Body != http.NoBody {
-		watched.body = requestBody{ReadCloser: r.Body, permit: permit}
-		inner.Body = &watched.body
+		writer.body = requestBody{ReadCloser: r.Body, permit: permit}
+		inner.Body = &writer.body
 	}
 
-	status = handler(watched, inner)
-	if watched.status != 0 {
-		_ = permit.End(watched.outcome(watched.status))
+	status = handler(writer, inner)
+	if writer.status != 0 {
+		_ = permit.End(writer.outcome(writer.status))
 		return 0, nil
 	}
-	outcome := watched.outcome(status)
+	outcome := writer.outcome(status)
 	if outcome == nil {
 		outcome = r.Context().Err()
 	}
@@ -63,7 +63,7 @@ func Serve(command *breaker.Command, w http.ResponseWriter, r *http.Request, han
 	return 0, nil
 }
 
-func refuse(command *breaker.Command, header http.Header, err error) (status int) {
+func prepareRefusal(command *breaker.Command, header http.Header, err error) (status int) {
 	if command.Err() != nil {
 		return http.StatusInternalServerError
 	}

@@ -10,10 +10,10 @@ import (
 	"github.com/fusebox/fusebox/breaker"
 )
 
-// writer notes a response's status. The timeout is for starting a response, so that a long
+// responseWriter notes a response's status. The timeout is for starting a response, so that a long
 // download is not cut short. A handler that streams gives up its place there and then, and
 // passes as a probe.
-type writer struct {
+type responseWriter struct {
 	http.ResponseWriter
 	permit *breaker.Permit
 	// context ends at the timeout, or when the client leaves.
@@ -25,7 +25,7 @@ type writer struct {
 	streaming    bool
 }
 
-func (w *writer) start(status int) {
+func (w *responseWriter) start(status int) {
 	if w.status != 0 {
 		return
 	}
@@ -42,7 +42,7 @@ func (w *writer) start(status int) {
 }
 
 // outcome returns the error that makes the route count a status as it should.
-func (w *writer) outcome(status int) error {
+func (w *responseWriter) outcome(status int) error {
 	class := StatusClass(w.permit, status)
 	switch {
 	case class == breaker.AsSuccess:
@@ -53,7 +53,7 @@ func (w *writer) outcome(status int) error {
 	return (&StatusError{status}).Outcome(class)
 }
 
-func (w *writer) startStreaming() {
+func (w *responseWriter) startStreaming() {
 	if w.streaming {
 		return
 	}
@@ -67,7 +67,7 @@ func (w *writer) startStreaming() {
 	w.permit.Confirm()
 }
 
-func (w *writer) WriteHeader(status int) {
+func (w *responseWriter) WriteHeader(status int) {
 	// Other 1xx statuses come before the real one.
 	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
 		w.start(status)
@@ -75,25 +75,25 @@ func (w *writer) WriteHeader(status int) {
 	w.ResponseWriter.WriteHeader(status)
 }
 
-func (w *writer) Write(p []byte) (int, error) {
+func (w *responseWriter) Write(p []byte) (int, error) {
 	w.start(http.StatusOK)
 	return w.ResponseWriter.Write(p)
 }
 
 // ReadFrom keeps sendfile working.
-func (w *writer) ReadFrom(r io.Reader) (int64, error) {
+func (w *responseWriter) ReadFrom(r io.Reader) (int64, error) {
 	w.start(http.StatusOK)
 	return io.Copy(w.ResponseWriter, r)
 }
 
-func (w *writer) Flush() { _ = w.FlushError() }
+func (w *responseWriter) Flush() { _ = w.FlushError() }
 
-func (w *writer) FlushError() error {
+func (w *responseWriter) FlushError() error {
 	w.startStreaming()
 	return http.NewResponseController(w.ResponseWriter).Flush()
 }
 
-func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+func (w *responseWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	connection, buffered, err := http.NewResponseController(w.ResponseWriter).Hijack()
 	if err == nil {
 		w.start(http.StatusOK)
@@ -102,4 +102,4 @@ func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	return connection, buffered, err
 }
 
-func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w *responseWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

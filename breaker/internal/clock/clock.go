@@ -7,28 +7,28 @@ import (
 	"time"
 )
 
-// Target is what an alarm rings, on a goroutine of its own.
-type Target interface{ Ring() }
+// Handler is what an alarm rings, on a goroutine of its own.
+type Handler interface{ Fire() }
 
-// Alarm is a timer that has one owner, from [Clock.Set] until [Alarm.Stop].
-type Alarm struct {
+// Timer is a timer that has one owner, from [Clock.Set] until [Alarm.Stop].
+type Timer struct {
 	timer    *time.Timer
-	target   Target
+	handler  Handler
 	reusable bool
 }
 
-var stopped sync.Pool
+var stoppedTimers sync.Pool
 
 // Clock tells the time since it was made. Reading the monotonic clock alone costs half of what
 // time.Now does.
 type Clock struct {
 	Epoch time.Time
-	// real is false for a clock made in a testing/synctest bubble, where it is the year 2000.
-	real bool
+	// isReal is false for a clock made in a testing/synctest bubble, where it is the year 2000.
+	isReal bool
 }
 
-// NewClock returns a clock that starts now.
-func NewClock() Clock {
+// New returns a clock that starts now.
+func New() Clock {
 	now := time.Now()
 	return Clock{now, now.Year() > 2020}
 }
@@ -36,26 +36,26 @@ func NewClock() Clock {
 // Now returns the time since the epoch.
 func (c *Clock) Now() time.Duration { return time.Since(c.Epoch) }
 
-// Set returns an alarm that rings once, d after now.
-func (c *Clock) Set(now, d time.Duration, target Target) *Alarm {
+// AfterFunc returns an alarm that rings once, d after now.
+func (c *Clock) AfterFunc(now, d time.Duration, handler Handler) *Timer {
 	// A timer cannot pass into or out of a bubble. In one, a real clock is before its epoch.
-	reusable := c.real && now >= 0
+	reusable := c.isReal && now >= 0
 	if reusable {
-		if a, ok := stopped.Get().(*Alarm); ok {
-			a.target = target
-			a.timer.Reset(d)
-			return a
+		if t, ok := stoppedTimers.Get().(*Timer); ok {
+			t.handler = handler
+			t.timer.Reset(d)
+			return t
 		}
 	}
-	a := &Alarm{target: target, reusable: reusable}
-	a.timer = time.AfterFunc(d, func() { a.target.Ring() })
-	return a
+	t := &Timer{handler: handler, reusable: reusable}
+	t.timer = time.AfterFunc(d, func() { t.handler.Fire() })
+	return t
 }
 
 // Stop gives up an alarm, which may be nil or have rung. It must not be used afterwards.
-func (a *Alarm) Stop() {
-	if a != nil && a.timer.Stop() && a.reusable {
-		a.target = nil
-		stopped.Put(a)
+func (t *Timer) Stop() {
+	if t != nil && t.timer.Stop() && t.reusable {
+		t.handler = nil
+		stoppedTimers.Put(t)
 	}
 }
