@@ -49,7 +49,8 @@ type attempt struct {
 // admit decides, without waiting, whether the attempt runs, queues or is refused.
 func (a *attempt) admit(ctx context.Context, c *Command) {
 	s := c.settings.Load()
-	a.command, a.settings = c, s
+	a.command = c
+	a.settings = s
 	a.requestedAt = c.registry.now()
 	a.endedAt = a.requestedAt
 	enforced := !s.on(setting.ObserveOnly)
@@ -125,12 +126,15 @@ func (a *attempt) acquireSemaphore(now time.Duration) {
 		slot, a.ran = a.command.acquireRunSemaphore(hint, a.settings, now)
 		a.outcome = metrics.SemaphoreRejected
 	}
-	a.slot, a.holdsSemaphore, a.startedAt = slot, a.ran, now
+	a.slot = slot
+	a.holdsSemaphore = a.ran
+	a.startedAt = now
 }
 
 // waitInQueue waits in the pool's queue, until the deadline at most.
 func (a *attempt) waitInQueue(ctx context.Context) {
-	r, p := a.command.registry, a.settings.pool
+	r := a.command.registry
+	p := a.settings.pool
 	expiry := time.NewTimer(a.initialDeadline() - r.now())
 	defer expiry.Stop()
 	select {
@@ -154,7 +158,8 @@ func (a *attempt) waitInQueue(ctx context.Context) {
 
 // initialDeadline returns when the timeout passes, as it stood at the start.
 func (a *attempt) initialDeadline() time.Duration {
-	if timeout := a.settings.duration(setting.Timeout); timeout != 0 {
+	timeout := a.settings.duration(setting.Timeout)
+	if timeout != 0 {
 		return a.requestedAt + timeout
 	}
 	return never
@@ -170,7 +175,8 @@ func (a *attempt) currentDeadline() time.Duration {
 
 // stop notes that the function has returned, or that its caller has stopped waiting.
 func (a *attempt) stop(now time.Duration) {
-	a.endedAt, a.latency = now, now-a.startedAt
+	a.endedAt = now
+	a.latency = now - a.startedAt
 	a.pastDeadline = now >= a.currentDeadline()
 }
 

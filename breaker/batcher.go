@@ -33,8 +33,8 @@ type batch[K comparable, V any] struct {
 
 func (b *batcher[K, V]) get(ctx context.Context, key K) (value V, err error) {
 	var shard string
-	if shardOf := b.owner.batch.Shard; shardOf != nil {
-		shard = shardOf(key)
+	if b.owner.batch.Shard != nil {
+		shard = b.owner.batch.Shard(key)
 	}
 	joined, full := b.join(ctx, shard, key)
 	if joined == nil {
@@ -82,7 +82,8 @@ func (b *batcher[K, V]) join(ctx context.Context, shard string, key K) (joined *
 func (b *batcher[K, V]) openBatch(ctx context.Context, shard string, v *settingValues) *batch[K, V] {
 	now := b.owner.core.registry.now()
 	if b.open == nil {
-		b.open, b.firstKeyAt = map[string]*batch[K, V]{}, now
+		b.open = map[string]*batch[K, V]{}
+		b.firstKeyAt = now
 	}
 	// A global batch serves many requests, so it must not carry one's credentials or trace.
 	parent := context.Background()
@@ -127,7 +128,8 @@ func (b *batcher[K, V]) leave(left *batch[K, V], key K, cause error) {
 }
 
 func (b *batcher[K, V]) send(sealed *batch[K, V], keys []K) {
-	config, size := &b.owner.batch, int64(len(keys))
+	config := &b.owner.batch
+	size := int64(len(keys))
 	b.owner.core.count(func(bucket *bucket) {
 		bucket.counts[metrics.Batches]++
 		bucket.counts[metrics.Batched] += size

@@ -29,11 +29,13 @@ func DoCached[K comparable, T any](
 	if err != nil {
 		return value, err
 	}
-	entry, start := shared.scope.newLogEntry(command), command.registry.now()
+	entry := shared.scope.newLogEntry(command)
+	start := command.registry.now()
 	if shared.first {
 		shared.future.launch(command, &call{logEntry: &shared.entry.runLog}, fn, fallback)
 	}
-	if arrived, last := shared.await(ctx); !arrived {
+	arrived, last := shared.await(ctx)
+	if !arrived {
 		entry.addEvents(command.registry.now()-start, metrics.Cancelled)
 		// The last one's cancellation ends the run, which counts it.
 		if !last {
@@ -89,7 +91,8 @@ func joinRun[T any](ctx context.Context, r *Registry, key cacheKey) (sharedRun[T
 		if ctx.Done() != nil && shared.scope.request.Done() != nil && shared.scope.request.Err() == nil {
 			future.owner = shared.scope.request
 		}
-		shared.entry, shared.first = &cacheEntry{future: future, runLog: logEntry{scope: shared.scope}}, true
+		shared.entry = &cacheEntry{future: future, runLog: logEntry{scope: shared.scope}}
+		shared.first = true
 		if shared.scope.cache == nil {
 			shared.scope.cache = map[cacheKey]*cacheEntry{}
 		}

@@ -10,7 +10,8 @@ import (
 // on other cores have been judged. No test through the API can hold a goroutine at that point, so
 // this one tries every small case on the circuit itself.
 func TestLateRecordedSuccessCannotHaveOpenedAStableCircuit(t *testing.T) {
-	v, stableCases := NewRegistry().Command("Get", VolumeThreshold(6)).settings.Load().settingValues, 0
+	v := NewRegistry().Command("Get", VolumeThreshold(6)).settings.Load().settingValues
+	stableCases := 0
 	for successes := range 10 {
 		for errorsBefore := range 10 {
 			for errorsMeanwhile := range 10 {

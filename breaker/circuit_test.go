@@ -41,7 +41,8 @@ func TestTripping(t *testing.T) {
 				f.repeat(c.successes, succeed)
 				f.repeat(c.errors, c.failing)
 				assert.Equal(f, c.want, f.command.State())
-				if err := f.do(succeed); c.want == breaker.Open {
+				err := f.do(succeed)
+				if c.want == breaker.Open {
 					assert.ErrorIs(f, err, breaker.ErrOpen)
 				} else {
 					assert.NoError(f, err)

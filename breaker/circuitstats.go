@@ -64,7 +64,8 @@ func (s *circuitStats) extendStreak(summary *attemptSummary) {
 	}
 	s.streak++
 	if summary.retryAfter > 0 {
-		s.retryAskedAt, s.retryAfter = summary.endedAt, summary.retryAfter
+		s.retryAskedAt = summary.endedAt
+		s.retryAfter = summary.retryAfter
 	}
 }
 
@@ -87,15 +88,18 @@ func (s *circuitStats) count(counts callCounts) {
 
 // advance makes the newest bucket the one for now, and drops those that have left the window.
 func (s *circuitStats) advance(v *settingValues, now time.Duration) {
-	if n := len(s.buckets); n > 0 && now < s.buckets[n-1].endsAt {
+	n := len(s.buckets)
+	if n > 0 && now < s.buckets[n-1].endsAt {
 		return
 	}
 	width := v.bucketWidth()
 	endsAt := now.Truncate(width) + width
+	windowStart := endsAt - v.duration(setting.Window)
 	expired := 0
-	for ; expired < len(s.buckets) && s.buckets[expired].endsAt <= endsAt-v.duration(setting.Window); expired++ {
+	for expired < len(s.buckets) && s.buckets[expired].endsAt <= windowStart {
 		b := &s.buckets[expired]
 		s.total.add(callCounts{-b.calls, -b.errors, -b.slow})
+		expired++
 	}
 	s.buckets = append(slices.Delete(s.buckets, 0, expired), statsBucket{endsAt: endsAt})
 }

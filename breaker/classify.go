@@ -109,7 +109,8 @@ func isListed(list string, err error) bool {
 	case interface{ Unwrap() []error }:
 		return slices.ContainsFunc(wrapper.Unwrap(), func(inner error) bool { return isListed(list, inner) })
 	case interface{ Unwrap() error }:
-		if inner := wrapper.Unwrap(); inner != nil {
+		inner := wrapper.Unwrap()
+		if inner != nil {
 			return isListed(list, inner)
 		}
 	}

@@ -121,7 +121,8 @@ func (c *Collapser[K, V]) GetCached(ctx context.Context, key K) (value V, err er
 	if shared.first {
 		go shared.future.settleWith(c.batch.Command, func() (V, error) { return c.Get(shared.future.context, key) })
 	}
-	if arrived, _ := shared.await(ctx); !arrived {
+	arrived, _ := shared.await(ctx)
+	if !arrived {
 		return value, ctx.Err()
 	}
 	if !shared.first {

@@ -94,7 +94,8 @@ func (c *Command) Settings() []Setting {
 	defer c.registry.mu.Unlock()
 	resolved := c.resolveSettings()
 	list := resolved.list(func(o setting.Owner) bool { return o&setting.OfCommand != 0 })
-	if p := c.settings.Load().pool; p != nil {
+	p := c.settings.Load().pool
+	if p != nil {
 		c.registry.resolve(&p.configurable, &resolved)
 		list = append(list, resolved.list(func(o setting.Owner) bool { return o == setting.OfPool })...)
 	}

@@ -32,7 +32,8 @@ type callContextKey struct{}
 
 // currentDeadline returns when the timeout passes.
 func (c *callContext) currentDeadline() time.Duration {
-	if moved := c.movedDeadline.Load(); moved != 0 {
+	moved := c.movedDeadline.Load()
+	if moved != 0 {
 		return time.Duration(moved)
 	}
 	return c.deadline
@@ -87,8 +88,10 @@ func (c *callContext) Value(key any) any {
 	if key == (callContextKey{}) && !c.belongsToPermit {
 		return c
 	}
-	if canceller := c.canceller.Load(); canceller != nil {
-		if value := canceller.standard.Value(key); value != nil || !canceller.shared {
+	canceller := c.canceller.Load()
+	if canceller != nil {
+		value := canceller.standard.Value(key)
+		if value != nil || !canceller.shared {
 			return value
 		}
 	}
@@ -99,8 +102,9 @@ func (c *callContext) Value(key any) any {
 func (c *callContext) String() string { return "breaker.WithDeadline" }
 
 func (c *callContext) ensureCanceller() *canceller {
-	if canceller := c.canceller.Load(); canceller != nil {
-		return canceller
+	existing := c.canceller.Load()
+	if existing != nil {
+		return existing
 	}
 	canceller := newCanceller(c.parent)
 	if !c.canceller.CompareAndSwap(nil, canceller) {
@@ -115,7 +119,8 @@ func (c *callContext) ensureCanceller() *canceller {
 func (c *callContext) endOrSetTimer(canceller *canceller) {
 	canceller.mu.Lock()
 	defer canceller.mu.Unlock()
-	expiry, now := c.expiry(), c.registry.now()
+	expiry := c.expiry()
+	now := c.registry.now()
 	switch {
 	case canceller.err != nil:
 	case now >= expiry:

@@ -26,7 +26,8 @@ func TestDeadlineIsSteady(t *testing.T) {
 	_, err := breaker.Do(t.Context(), breaker.NewRegistry().Command("Get", breaker.Timeout(time.Hour)), func(ctx context.Context) (string, error) {
 		first, _ := ctx.Deadline()
 		for range 1000 {
-			if again, _ := ctx.Deadline(); again != first {
+			again, _ := ctx.Deadline()
+			if again != first {
 				return "", fmt.Errorf("%v, then %v", first, again)
 			}
 		}
@@ -196,7 +197,8 @@ func TestRefusalSaysWhetherItWasForcedAndWhenToRetry(t *testing.T) {
 }
 
 func TestEachCallGetsANewGoroutine(t *testing.T) {
-	command, seen := breaker.NewRegistry().Command("Get", breaker.Timeout(time.Minute)), map[string]bool{}
+	command := breaker.NewRegistry().Command("Get", breaker.Timeout(time.Minute))
+	seen := map[string]bool{}
 	for range 500 {
 		id, _ := breaker.Do(t.Context(), command, func(ctx context.Context) (string, error) {
 			pprof.SetGoroutineLabels(pprof.WithLabels(ctx, pprof.Labels("left", "behind")))

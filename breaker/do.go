@@ -41,7 +41,8 @@ func DoWithFallback[T any](
 	var c call
 	c.begin(ctx, command)
 	// An open circuit is when calls are most frequent, so it gets the shortest way.
-	if a := &c.attempt; a.outcome == metrics.ShortCircuited && fallback != nil && a.settings.on(setting.FallbackEnabled) {
+	a := &c.attempt
+	if a.outcome == metrics.ShortCircuited && fallback != nil && a.settings.on(setting.FallbackEnabled) {
 		command.record(a, fallbackPending)
 		return runFallback(ctx, &c, a.openError(), fallback)
 	}

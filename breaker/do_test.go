@@ -17,7 +17,8 @@ import (
 )
 
 func TestOneCall(t *testing.T) {
-	slow, short := after(200*ms, succeed), with(breaker.Timeout(50*ms))
+	slow := after(200*ms, succeed)
+	short := with(breaker.Timeout(50 * ms))
 	for _, c := range []struct {
 		name     string
 		options  []breaker.Option

@@ -14,7 +14,8 @@ func SetGroupFallback[T any](reg *Registry, group string, fallback func(ctx cont
 	reg.mu.Lock()
 	defer reg.mu.Unlock()
 	all := map[fallbackKey]any{}
-	if old := reg.groupFallbacks.Load(); old != nil {
+	old := reg.groupFallbacks.Load()
+	if old != nil {
 		maps.Copy(all, *old)
 	}
 	all[fallbackKey{group, reflect.TypeFor[T]()}] = fallback
@@ -27,7 +28,8 @@ type fallbackKey struct {
 }
 
 func groupFallback[T any](a *attempt) (fallback func(context.Context, error) (T, error)) {
-	if all := a.command.registry.groupFallbacks.Load(); all != nil {
+	all := a.command.registry.groupFallbacks.Load()
+	if all != nil {
 		fallback, _ = (*all)[fallbackKey{a.settings.group, reflect.TypeFor[T]()}].(func(context.Context, error) (T, error))
 	}
 	return fallback
@@ -35,8 +37,10 @@ func groupFallback[T any](a *attempt) (fallback func(context.Context, error) (T,
 
 // runFallback runs the fallback of a call whose attempt has been recorded.
 func runFallback[T any](ctx context.Context, c *call, cause error, fallback func(context.Context, error) (T, error)) (value T, err error) {
-	a, command := &c.attempt, c.attempt.command
-	slot, entered := a.fallbackSlot, true
+	a := &c.attempt
+	command := c.attempt.command
+	slot := a.fallbackSlot
+	entered := true
 	if slot == nil {
 		slot, entered = command.acquireFallbackSemaphore(a.endedAt)
 	}

@@ -40,7 +40,8 @@ func (d *hangDetector) disprovesGuesses(took time.Duration) bool {
 }
 
 func (d *hangDetector) addAnswers(micros uint32, times int64, now time.Duration) {
-	d.lastAnswerAt, d.excessGiveUps = now, max(0, d.excessGiveUps-times)
+	d.lastAnswerAt = now
+	d.excessGiveUps = max(0, d.excessGiveUps-times)
 	for range min(times, answersKept) {
 		if len(d.recentMicros) < answersKept {
 			d.recentMicros = append(d.recentMicros, micros)

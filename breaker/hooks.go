@@ -97,7 +97,8 @@ func (c *Command) runHooks() {
 func (c *Command) unlockAndRunHooks() {
 	for len(c.pendingChanges) > 0 && !c.hooksRunning {
 		changes := c.pendingChanges
-		c.pendingChanges, c.hooksRunning = nil, true
+		c.pendingChanges = nil
+		c.hooksRunning = true
 		c.mu.Unlock()
 		for _, change := range changes {
 			for _, hook := range c.registry.transitions.currentHooks() {

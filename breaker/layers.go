@@ -101,7 +101,8 @@ type configurable struct {
 func (c *configurable) addCodeOptions(r *Registry, options optionList) bool {
 	earlier := c.codeOptions
 	for _, o := range options {
-		if first, ok := earlier.get(o.id()); !ok {
+		first, ok := earlier.get(o.id())
+		if !ok {
 			c.codeOptions = c.codeOptions.with(optionList{o})
 		} else if first.value().Format() != o.value().Format() && !c.warned {
 			c.warned = true
@@ -168,7 +169,8 @@ func (r *resolvedSettings) text(id setting.ID) string { return r[id].value.Text(
 // list describes the settings that are wanted, by name.
 func (r *resolvedSettings) list(wanted func(setting.Owner) bool) (list []Setting) {
 	for id := range setting.Count {
-		if row := &setting.Table[id]; id != setting.None && id != setting.MaxConcurrent && wanted(row.Owner) {
+		row := &setting.Table[id]
+		if id != setting.None && id != setting.MaxConcurrent && wanted(row.Owner) {
 			list = append(list, Setting{row.Name, r[id].value.Format(), r[id].layer, r[id].source})
 		}
 	}

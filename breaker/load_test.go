@@ -103,7 +103,8 @@ func TestBusyCommandOpensAtTheExactCall(t *testing.T) {
 
 func TestRacingCallsNeverWedgeTheCircuit(t *testing.T) {
 	underLoad(t, with(breaker.VolumeThreshold(1), breaker.SleepWindow(0)), func(t *testing.T, reg *breaker.Registry, command *breaker.Command) {
-		last, outOfOrder := breaker.Closed, 0
+		last := breaker.Closed
+		outOfOrder := 0
 		reg.OnStateChange(func(c breaker.StateChange) {
 			if c.From != last {
 				outOfOrder++
@@ -119,7 +120,8 @@ func TestRacingCallsNeverWedgeTheCircuit(t *testing.T) {
 
 func TestReusedTimersKeepEachCallsTimeoutAndResult(t *testing.T) {
 	reg := breaker.NewRegistry(breaker.ForceClosed(true))
-	patient, hasty := reg.Command("Patient", breaker.Timeout(time.Hour)), reg.Command("Hasty", breaker.Timeout(ms))
+	patient := reg.Command("Patient", breaker.Timeout(time.Hour))
+	hasty := reg.Command("Hasty", breaker.Timeout(ms))
 	inParallel(4, 2000, func(i int) {
 		got, err := breaker.Do(t.Context(), patient, func(context.Context) (int, error) { return i, nil })
 		assert.NoError(t, err)
@@ -150,7 +152,8 @@ func TestEveryRefusalIsCountedOnceUnderLoad(t *testing.T) {
 // The bound follows from the time that has passed, so a slow machine cannot fail it.
 func TestRateLimitHoldsUnderSpinningCallers(t *testing.T) {
 	const perSecond, burst = 2000, 10
-	start, command := time.Now(), breaker.NewRegistry().Command("Get", breaker.Inline(), breaker.RateLimit(perSecond), breaker.Burst(burst))
+	start := time.Now()
+	command := breaker.NewRegistry().Command("Get", breaker.Inline(), breaker.RateLimit(perSecond), breaker.Burst(burst))
 	inParallel(5000, 1, func(int) {
 		for time.Since(start) < 500*ms {
 			_, _ = breaker.Do(t.Context(), command, succeed)

@@ -33,7 +33,8 @@ type modelCall struct {
 }
 
 func (c *model) moveTo(state breaker.State) {
-	c.state, c.openedAt = state, c.now
+	c.state = state
+	c.openedAt = c.now
 	c.generation++
 	c.streak = 0
 }
@@ -102,10 +103,12 @@ func TestCircuitAgreesWithAModel(t *testing.T) {
 				volume: rapid.IntRange(0, 6).Draw(t, "volume"), percent: rapid.IntRange(0, 100).Draw(t, "percent"),
 				limit: rapid.IntRange(1, 4).Draw(t, "limit"), sleep: time.Duration(rapid.IntRange(0, 4000).Draw(t, "sleep")) * ms,
 			}
-			options, rejected := with(breaker.Timeout(0), breaker.VolumeThreshold(want.volume), breaker.ErrorThreshold(want.percent),
-				breaker.MaxConcurrent(want.limit), breaker.SleepWindow(want.sleep)), m.PoolRejected
+			options := with(breaker.Timeout(0), breaker.VolumeThreshold(want.volume), breaker.ErrorThreshold(want.percent),
+				breaker.MaxConcurrent(want.limit), breaker.SleepWindow(want.sleep))
+			rejected := m.PoolRejected
 			if rapid.Bool().Draw(t, "inline") {
-				options, rejected = append(options, breaker.Inline()), m.SemaphoreRejected
+				options = append(options, breaker.Inline())
+				rejected = m.SemaphoreRejected
 			}
 			reg := breaker.NewRegistry()
 			command := reg.Command("Get", options...)
@@ -134,7 +137,8 @@ func TestCircuitAgreesWithAModel(t *testing.T) {
 				if len(calls) == 0 {
 					return
 				}
-				i, outcome := rapid.IntRange(0, len(calls)-1).Draw(t, "call"), outcomes.Draw(t, "outcome")
+				i := rapid.IntRange(0, len(calls)-1).Draw(t, "call")
+				outcome := outcomes.Draw(t, "outcome")
 				calls[i].ending <- endings[outcome]
 				synctest.Wait()
 				want.running--

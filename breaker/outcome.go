@@ -60,8 +60,10 @@ func (a *attempt) countAs(class Class, err error) {
 	default:
 		a.outcome = metrics.Failure
 		// A refusal by a command within this one is ours, and not the dependency's.
-		if _, refused := errors.AsType[*RefusedError](err); !refused {
-			a.verdict, a.retryAfter = verdictFailed, retryAfterOf(err)
+		_, refused := errors.AsType[*RefusedError](err)
+		if !refused {
+			a.verdict = verdictFailed
+			a.retryAfter = retryAfterOf(err)
 		}
 	}
 }
@@ -78,7 +80,8 @@ func (a *attempt) countTimeout() {
 
 // countCallerLeft tells a caller who was impatient from one who gave up on a dependency that hangs.
 func (a *attempt) countCallerLeft(byDeadline bool) {
-	a.outcome, a.callerLeft = metrics.Cancelled, true
+	a.outcome = metrics.Cancelled
+	a.callerLeft = true
 	switch {
 	case a.command.hasHung(a, byDeadline):
 		a.outcome, a.verdict = metrics.Timeout, verdictFailed
@@ -114,7 +117,8 @@ func contextError(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
+	deadline, ok := ctx.Deadline()
+	if ok && time.Until(deadline) <= 0 {
 		return context.DeadlineExceeded
 	}
 	return nil
@@ -154,13 +158,16 @@ func (c *Command) Record(took time.Duration, err error) {
 func (a *attempt) concludeRecorded(took time.Duration, err error) {
 	a.circuitAllows()
 	now := a.endedAt
-	a.ran, a.requestedAt, a.startedAt = true, now-took, now-took
+	a.ran = true
+	a.requestedAt = now - took
+	a.startedAt = now - took
 	a.stop(now)
 	switch {
 	case errors.Is(err, ErrTimeout):
 		a.outcome, a.verdict = metrics.Timeout, verdictFailed
 	case !a.pastDeadline && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)):
-		if class := a.command.classify(a.settings, err); class != AsUsual {
+		class := a.command.classify(a.settings, err)
+		if class != AsUsual {
 			a.countAs(class, err)
 		} else {
 			a.countCallerLeft(errors.Is(err, context.DeadlineExceeded))

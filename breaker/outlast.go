@@ -53,8 +53,10 @@ func enclosingCall(ctx context.Context) *callContext {
 }
 
 func countInOuterCalls(own *callContext, change int32) {
-	for outer := enclosingCall(own.parent); outer != nil; outer = enclosingCall(outer.parent) {
+	outer := enclosingCall(own.parent)
+	for outer != nil {
 		outer.outlasting.Add(change)
+		outer = enclosingCall(outer.parent)
 	}
 }
 
@@ -66,7 +68,8 @@ type outlastContext struct {
 
 func (c *outlastContext) Value(key any) any {
 	if key != (callContextKey{}) {
-		if value := c.values.Value(key); value != nil {
+		value := c.values.Value(key)
+		if value != nil {
 			return value
 		}
 	}

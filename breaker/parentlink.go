@@ -43,7 +43,8 @@ func (l *parentLink) parentEnded() {
 // run outside any testing/synctest bubble, so they must neither close nor read a channel.
 func (c *callContext) unlinkWhenUnused(target *canceller) {
 	runtime.AddCleanup(c, func(held weak.Pointer[canceller]) {
-		if target := held.Value(); target != nil {
+		target := held.Value()
+		if target != nil {
 			target.keepOnlyDoneChannel()
 		}
 	}, weak.Make(target))
@@ -54,7 +55,8 @@ func (c *callContext) unlinkWhenUnused(target *canceller) {
 func (c *callContext) endWith(owner context.Context) {
 	held := weak.Make(c)
 	stop := context.AfterFunc(owner, func() {
-		if c := held.Value(); c != nil {
+		c := held.Value()
+		if c != nil {
 			c.interrupt(owner.Err())
 		}
 	})
@@ -66,7 +68,8 @@ func (c *callContext) endWith(owner context.Context) {
 // on the link closes the channel itself, and lasts only as long as that does.
 func (c *canceller) keepOnlyDoneChannel() {
 	c.mu.Lock()
-	link, ended := c.link, c.err != nil
+	link := c.link
+	ended := c.err != nil
 	c.mu.Unlock()
 	if link == nil || ended {
 		return
@@ -79,12 +82,14 @@ func (c *canceller) keepOnlyDoneChannel() {
 	link.mu.Lock()
 	defer link.mu.Unlock()
 	link.onEnd = func() {
-		if state := held.Value(); state != nil {
+		state := held.Value()
+		if state != nil {
 			close(*(*chan struct{})(unsafe.Pointer(&state))) //nolint:gosec // The same pointer, turned back.
 		}
 	}
 	runtime.AddCleanup(state, func(held weak.Pointer[parentLink]) {
-		if link := held.Value(); link != nil {
+		link := held.Value()
+		if link != nil {
 			link.stop()
 		}
 	}, weak.Make(link))

@@ -85,24 +85,31 @@ func DoWithPermit[T any](
 		return value, command.err
 	}
 	p := new(Permit)
-	p.call.permit, p.call.heedsContext = p, heedsContext
+	p.call.permit = p
+	p.call.heedsContext = heedsContext
 	p.call.begin(ctx, command)
 	return complete(ctx, &p.call, func(ctx context.Context) (T, error) { return fn(ctx, p) }, fallback)
 }
 
 // attach gives the permit's context and progress to an attempt that is about to run.
 func (p *Permit) attach(parent context.Context) {
-	a, c := &p.call.attempt, &p.context
-	c.parent, c.registry, c.deadline = parent, a.command.registry, a.initialDeadline()
-	c.belongsToPermit, c.neverExpires = true, !a.settings.interrupts()
-	a.context, a.progress = c, &p.progress
+	a := &p.call.attempt
+	c := &p.context
+	c.parent = parent
+	c.registry = a.command.registry
+	c.deadline = a.initialDeadline()
+	c.belongsToPermit = true
+	c.neverExpires = !a.settings.interrupts()
+	a.context = c
+	a.progress = &p.progress
 }
 
 // handOver gives the call to the holder, once the function of DoWithPermit has succeeded.
 func (p *Permit) handOver() {
 	p.mu.Lock()
 	p.release()
-	a, early := &p.call.attempt, p.earlyEnd
+	a := &p.call.attempt
+	early := p.earlyEnd
 	a.answerStarted = true
 	if early == nil && !a.isProbe() {
 		p.confirmAndUnlock(a.endedAt)
@@ -131,7 +138,8 @@ func (p *Permit) LiftTimeout() { p.context.moveDeadline(never, p.now()) }
 // ExtendTimeout gives work that is making progress a multiple of the timeout, counted from now,
 // unless the timeout has passed already.
 func (p *Permit) ExtendTimeout(multiple float64) {
-	now, timeout := p.now(), p.call.attempt.settings.duration(setting.Timeout)
+	now := p.now()
+	timeout := p.call.attempt.settings.duration(setting.Timeout)
 	p.context.moveDeadline(min(never, now+time.Duration(min(multiple*float64(timeout), float64(never)))), now)
 }
 
@@ -139,8 +147,10 @@ func (p *Permit) ExtendTimeout(multiple float64) {
 // [Permit.Resume], neither a timeout nor the caller's leaving is held against the dependency.
 func (p *Permit) Pause() {
 	// A wait that began with the call is part of its latency.
-	if since := p.progress.waitingSince.Swap(int64(never)); since != 0 && since != int64(never) {
-		if waited := int64(p.now()) - since; waited > p.progress.longestWait.Load() {
+	since := p.progress.waitingSince.Swap(int64(never))
+	if since != 0 && since != int64(never) {
+		waited := int64(p.now()) - since
+		if waited > p.progress.longestWait.Load() {
 			p.progress.longestWait.Store(waited)
 		}
 	}
@@ -154,7 +164,9 @@ func (p *Permit) Resume() { p.progress.waitingSince.Store(int64(p.now())) }
 func (p *Permit) Release() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if a, now := &p.call.attempt, p.now(); p.stage == stageHoldingPlace && p.context.moveDeadline(never, now) {
+	a := &p.call.attempt
+	now := p.now()
+	if p.stage == stageHoldingPlace && p.context.moveDeadline(never, now) {
 		a.stop(now)
 		a.releasePool()
 		p.release()
@@ -190,9 +202,11 @@ func (p *Permit) confirmAndUnlock(now time.Duration) {
 		return
 	}
 	a := *own
-	own.answerStarted, own.answerRecorded = true, true
+	own.answerStarted = true
+	own.answerRecorded = true
 	p.mu.Unlock()
-	a.endedAt, a.verdict = now, verdictAnswered
+	a.endedAt = now
+	a.verdict = verdictAnswered
 	a.command.recordEarlyAnswer(&a)
 }
 
@@ -215,9 +229,11 @@ func (p *Permit) Abandon(cause error) {
 		return
 	}
 	counted := p.call
-	counted.attempt.slot, counted.attempt.holdsSemaphore = nil, false
+	counted.attempt.slot = nil
+	counted.attempt.holdsSemaphore = false
 	counted.attempt.stop(p.now())
-	p.stage, p.abandonedWith = stageAbandoned, counted.attempt.concludeWith(cmp.Or(cause, context.Canceled), nil)
+	p.stage = stageAbandoned
+	p.abandonedWith = counted.attempt.concludeWith(cmp.Or(cause, context.Canceled), nil)
 	p.mu.Unlock()
 	counted.record(counted.fallbackOutcome(false))
 }

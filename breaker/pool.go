@@ -57,7 +57,8 @@ func (p *pool) configure(c *Command, options optionList) {
 	if len(options) > 0 {
 		all = append(all, poolConfiguration{c, options})
 	}
-	c.registry.poolConfigurations[p], p.configuredOptions = all, nil
+	c.registry.poolConfigurations[p] = all
+	p.configuredOptions = nil
 	for _, configuration := range all {
 		p.configuredOptions = p.configuredOptions.with(configuration.options)
 	}
@@ -69,12 +70,12 @@ func (p *pool) applySettings(r *Registry) {
 	v := r.valuesOf(&p.configurable)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.coreSize, p.maxSize = v.number(setting.CoreSize), max(1, v.number(setting.CoreSize))
+	// Like Java's, a pool with no core still runs what is queued, one call at a time.
+	p.coreSize = max(1, v.number(setting.CoreSize))
+	p.maxSize = p.coreSize
 	if v.on(setting.GrowToMaximum) {
 		p.maxSize = max(p.maxSize, v.number(setting.MaximumSize))
 	}
-	// Like Java's, a pool with no core still runs what is queued, one call at a time.
-	p.coreSize = max(1, p.coreSize)
 	p.settings = v
 	p.window.resize(v, r.now())
 	p.grantUpTo(p.coreSize)
@@ -107,7 +108,8 @@ func (p *pool) queued() int64 {
 func (p *pool) acquire(now time.Duration, enforced bool) (acquired bool, t *ticket) {
 	p.lockAndAdvance(now)
 	defer p.mu.Unlock()
-	queued, queueSize := p.queued(), p.settings.number(setting.QueueSize)
+	queued := p.queued()
+	queueSize := p.settings.number(setting.QueueSize)
 	switch {
 	case enforced && queueSize > 0 && queued >= p.settings.number(setting.QueueThreshold):
 	case enforced && p.active >= p.coreSize && queued < queueSize:

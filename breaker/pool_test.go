@@ -49,7 +49,8 @@ func TestPoolAdmission(t *testing.T) {
 				var running, peak atomic.Int64
 				for range c.calls {
 					f.start(f.Context(), func(ctx context.Context) (string, error) {
-						if n := running.Add(1); n > peak.Load() {
+						n := running.Add(1)
+						if n > peak.Load() {
 							peak.Store(n)
 						}
 						defer running.Add(-1)
@@ -81,7 +82,9 @@ func mustNotRun(f *fixture) work {
 func TestTimeInTheQueueCountsTowardTheTimeout(t *testing.T) {
 	withCommand(t, oneWithAQueue, func(f *fixture) {
 		start := time.Now()
-		first, second, third := f.launch(after(600*ms, succeed)), f.launch(after(600*ms, succeed)), f.launch(mustNotRun(f))
+		first := f.launch(after(600*ms, succeed))
+		second := f.launch(after(600*ms, succeed))
+		third := f.launch(mustNotRun(f))
 		require.NoError(f, waitFor(first).err)
 		require.ErrorIs(f, waitFor(second).err, breaker.ErrTimeout)
 		require.ErrorIs(f, waitFor(third).err, breaker.ErrTimeout)

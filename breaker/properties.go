@@ -69,7 +69,8 @@ func (r *Registry) SetProperties(p Properties) error {
 		return fmt.Errorf("breaker: %s: %w", p.Source, err)
 	}
 	r.mu.Lock()
-	if i := slices.IndexFunc(r.properties, func(old *Properties) bool { return old.Source == p.Source }); i >= 0 {
+	i := slices.IndexFunc(r.properties, func(old *Properties) bool { return old.Source == p.Source })
+	if i >= 0 {
 		r.properties[i] = &p
 	} else {
 		r.properties = append(r.properties, &p)

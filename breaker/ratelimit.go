@@ -26,7 +26,8 @@ func rateLimiterFor(v *settingValues, old *rateLimiter) *rateLimiter {
 	if perSecond == 0 {
 		return nil
 	}
-	limit, burst := rate.Limit(perSecond), cmp.Or(int(v.number(setting.Burst)), int(math.Ceil(perSecond)))
+	limit := rate.Limit(perSecond)
+	burst := cmp.Or(int(v.number(setting.Burst)), int(math.Ceil(perSecond)))
 	if old != nil && old.tokens.Limit() == limit && old.tokens.Burst() == burst {
 		return old
 	}

@@ -96,9 +96,17 @@ func (c *Command) updateCircuit(a *attempt, early bool) {
 		}
 		c.hangs.addAnswers(micros(a.longestWait()), 1, a.endedAt)
 	}
-	if before := a.admittedBy; before != nil {
-		c.circuit.record(v, before, &attemptSummary{a.verdict, a.isSlow(), early, a.answerRecorded, a.startedAt, a.endedAt, a.retryAfter})
-		if c.circuit.generation.Load() != before {
+	if a.admittedBy != nil {
+		c.circuit.record(v, a.admittedBy, &attemptSummary{
+			verdict:            a.verdict,
+			slow:               a.isSlow(),
+			earlyAnswer:        early,
+			followsEarlyAnswer: a.answerRecorded,
+			startedAt:          a.startedAt,
+			endedAt:            a.endedAt,
+			retryAfter:         a.retryAfter,
+		})
+		if c.circuit.generation.Load() != a.admittedBy {
 			c.publishState(a.endedAt)
 		}
 	}
@@ -167,7 +175,8 @@ func (c *Command) stopBuffering() {
 func (c *Command) flush() {
 	c.flushRuns()
 	c.flushFallbacks()
-	if times, last := c.shortCircuits.flush(); times > 0 {
+	times, last := c.shortCircuits.flush()
+	if times > 0 {
 		b := c.window.bucketFor(last)
 		b.counts[metrics.ShortCircuited] += times
 		b.countFallback(metrics.FallbackMissing, times)
@@ -195,7 +204,8 @@ func (c *Command) flushFallbacks() {
 		}
 		b.counts[metrics.FallbackSuccess] += times
 	})
-	if times := c.fallbacks.flushShortCircuits(); times > 0 {
+	times := c.fallbacks.flushShortCircuits()
+	if times > 0 {
 		c.window.current().counts[metrics.ShortCircuited] += times
 	}
 }
@@ -224,7 +234,8 @@ func (c *Command) releaseRunSemaphore(a *attempt) {
 		defer c.mu.Unlock()
 	}
 	c.runs.release(a.slot)
-	a.slot, a.holdsSemaphore = nil, false
+	a.slot = nil
+	a.holdsSemaphore = false
 }
 
 func (c *Command) acquireFallbackSemaphore(now time.Duration) (*fastSlot, bool) {

@@ -79,11 +79,13 @@ func NewRegistry(defaults ...Option) *Registry {
 // of name, the names that have the same options share one command, called "(overflow)".
 func (r *Registry) Command(name string, options ...Option) *Command {
 	if found, ok := r.byName.Load(name); ok {
-		if c := found.(*Command); c.requestedByCode.Load() && c.hasCodeOptions(options) {
+		c := found.(*Command)
+		if c.requestedByCode.Load() && c.hasCodeOptions(options) {
 			return c
 		}
 	}
-	if valid := setting.ValidName(name); valid != name {
+	valid := setting.ValidName(name)
+	if valid != name {
 		return r.Command(valid, options...)
 	}
 	err := errors.Join(r.defaultsErr, optionList(options).validate(setting.OfCommand|setting.OfPool))
@@ -194,7 +196,8 @@ func (r *Registry) pool(name string) *pool {
 func (r *Registry) SetLogger(logger *slog.Logger) { r.logger.Store(logger) }
 
 func (r *Registry) log() *slog.Logger {
-	if logger := r.logger.Load(); logger != nil {
+	logger := r.logger.Load()
+	if logger != nil {
 		return logger
 	}
 	return slog.Default()

@@ -113,7 +113,8 @@ func TestSteadyLoadShowsASteadyRate(t *testing.T) {
 
 func TestConfigureCanBeUndone(t *testing.T) {
 	withCommand(t, with(breaker.Group("Users"), breaker.Timeout(300*ms), breaker.MaxConcurrent(7)), func(f *fixture) {
-		neighbour, before := f.reg.Command("Put", breaker.Group("Users")), f.command.Settings()
+		neighbour := f.reg.Command("Put", breaker.Group("Users"))
+		before := f.command.Settings()
 		require.NoError(f, f.command.Configure(breaker.Timeout(ms), breaker.ForceOpen(true), breaker.MaxConcurrent(2)))
 		f.command.Unconfigure(breaker.ForceOpen(false))
 		assert.Equal(f, breaker.Closed, f.command.State())
@@ -134,7 +135,8 @@ func TestConfigureCanBeUndone(t *testing.T) {
 func TestNamesThatAreNotUTF8StayValidAndApart(t *testing.T) {
 	reg := breaker.NewRegistry()
 	require.NoError(t, reg.SetProperties(breaker.Properties{Commands: breaker.Section{Named: map[string][]breaker.Option{"a\xff": with(breaker.ForceOpen(true))}}}))
-	one, other := reg.Command("a\xff"), reg.Command("a\xfe", breaker.Group("g\xc0"))
+	one := reg.Command("a\xff")
+	other := reg.Command("a\xfe", breaker.Group("g\xc0"))
 	assert.Same(t, one, reg.Command("a\xff"))
 	assert.Equal(t, breaker.Open, one.State())
 	_, _ = breaker.Do(t.Context(), other, succeed)

@@ -129,6 +129,7 @@ func (e *logEntry) copyFrom(run *logEntry, hit bool) {
 	defer e.scope.mu.Unlock()
 	e.events, e.took = run.events, run.took
 	if hit {
-		e.events, e.took = run.events|1<<metrics.CacheHit, 0
+		e.events = run.events | 1<<metrics.CacheHit
+		e.took = 0
 	}
 }

@@ -93,7 +93,8 @@ func isResource(t reflect.Type) bool {
 // sqlRowError returns the error of a query whose *sql.Row would give it only to Scan. Without it a
 // database that is down would look healthy.
 func sqlRowError[T any](result T) error {
-	if row, ok := any(&result).(**sql.Row); ok && *row != nil {
+	row, ok := any(&result).(**sql.Row)
+	if ok && *row != nil {
 		return (*row).Err()
 	}
 	return nil

@@ -92,7 +92,8 @@ func TestOpenResultsWorkLongAfterTheCall(t *testing.T) {
 		query := func(ctx context.Context) (*sql.Rows, error) { return db.QueryContext(ctx, "") }
 		readAll := func(rows *sql.Rows) {
 			n := 0
-			for ; rows.Next(); n++ {
+			for rows.Next() {
+				n++
 				time.Sleep(time.Second)
 			}
 			require.NoError(f, rows.Err())
@@ -162,7 +163,8 @@ func TestGoroutineThatHoldsOnlyTheChannelStillHearsOfTheEnd(t *testing.T) {
 	withBothStrategies(t, nil, func(f *fixture) {
 		ctx, cancel := context.WithCancel(f.Context())
 		connection, _ := breaker.Do(ctx, f.command, func(ctx context.Context) (*resource, error) {
-			opened, done := new(resource), ctx.Done()
+			opened := new(resource)
+			done := ctx.Done()
 			go func() {
 				<-done
 				_ = opened.Close()
@@ -195,13 +197,16 @@ func TestContextEndsWithAResultThatIsNotOpen(t *testing.T) {
 
 func TestSharedResultIsUsedOrClosedWhenItsCallerLeavesAsItComes(t *testing.T) {
 	const calls = 2000
-	command, opened, taken := breaker.NewRegistry().Command("Get", breaker.Timeout(time.Minute), breaker.ForceClosed(true)), new(resource), int64(0)
+	command := breaker.NewRegistry().Command("Get", breaker.Timeout(time.Minute), breaker.ForceClosed(true))
+	opened := new(resource)
+	taken := int64(0)
 	for range calls {
 		ctx, cancel := context.WithCancel(breaker.WithScope(t.Context()))
-		if _, err := breaker.DoCached(ctx, command, 1, func(context.Context) (*resource, error) {
+		_, err := breaker.DoCached(ctx, command, 1, func(context.Context) (*resource, error) {
 			cancel()
 			return opened, nil
-		}, nil); err == nil {
+		}, nil)
+		if err == nil {
 			taken++
 		}
 	}
@@ -294,7 +299,8 @@ func (l *longLived) AfterFunc(f func()) func() bool {
 func TestNothingLeaksUnderALongLivedContext(t *testing.T) {
 	db := sql.OpenDB(new(database))
 	defer func() { _ = db.Close() }()
-	parent, command := &longLived{Context: t.Context()}, breaker.NewRegistry().Command("Get", breaker.Timeout(time.Hour), breaker.InterruptOnCancel(true))
+	parent := &longLived{Context: t.Context()}
+	command := breaker.NewRegistry().Command("Get", breaker.Timeout(time.Hour), breaker.InterruptOnCancel(true))
 	query := func(ctx context.Context) (*sql.Rows, error) { return db.QueryContext(ctx, "") }
 	for range 200 {
 		rows, err := breaker.Do(parent, command, query)

@@ -91,7 +91,9 @@ func runInline[T any](ctx context.Context, c *call, fn func(context.Context) (T,
 func runIsolated[T any](ctx context.Context, c *call, fn func(context.Context) (T, error)) (value T, err error) {
 	a := &c.attempt
 	t := &task[T]{fn: fn}
-	t.command, t.pool, t.wake = a.command, a.settings.pool, make(chan struct{}, 1)
+	t.command = a.command
+	t.pool = a.settings.pool
+	t.wake = make(chan struct{}, 1)
 	t.functionContext = c.functionContext(ctx)
 	t.ownContext = a.context
 	go t.run()
@@ -173,16 +175,19 @@ func (t *taskState) Fire() {
 
 // await reports whether the function finished. If not, the task is abandoned.
 func (t *taskState) await(ctx context.Context, a *attempt) bool {
-	for now := a.startedAt; now < a.currentDeadline(); now = t.command.registry.now() {
+	now := a.startedAt
+	for now < a.currentDeadline() {
 		var timeout *clock.Timer
-		if due := a.currentDeadline(); due != never {
-			timeout = t.command.registry.clock.AfterFunc(now, due-now, t)
+		deadline := a.currentDeadline()
+		if deadline != never {
+			timeout = t.command.registry.clock.AfterFunc(now, deadline-now, t)
 		}
 		stillWanted := t.waitForWake(ctx.Done())
 		timeout.Stop()
 		if !stillWanted || t.claimed.Load() {
 			break
 		}
+		now = t.command.registry.now()
 	}
 	return t.claimed.Swap(true)
 }

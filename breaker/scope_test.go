@@ -73,7 +73,8 @@ func TestFollowerOutlivesTheCallerWhoStartedTheRun(t *testing.T) {
 			ctx := breaker.WithScope(f.Context())
 			impatient, cancel := context.WithTimeout(ctx, 10*ms)
 			defer cancel()
-			original, follower := f.startCached(impatient, "A", fn), f.startCached(ctx, "A", fn)
+			original := f.startCached(impatient, "A", fn)
+			follower := f.startCached(ctx, "A", fn)
 			require.ErrorIs(f, (<-original).err, context.DeadlineExceeded)
 			<-follower
 			assert.Equal(f, "Get[CANCELLED][10ms], "+log, breaker.RequestLog(ctx))

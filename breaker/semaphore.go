@@ -74,7 +74,8 @@ func (s *semaphore) trySlot(count uint64) (*fastSlot, *atomic.Pointer[fastSlot])
 		return nil, nil
 	}
 	hint := &set.hints[goroutineHint()]
-	if slot := hint.Load(); slot != nil && slot.claim(count) {
+	slot := hint.Load()
+	if slot != nil && slot.claim(count) {
 		return slot, nil
 	}
 	return nil, hint
@@ -127,7 +128,8 @@ func (s *semaphore) enableSlots() {
 }
 
 func (s *semaphore) allSlots() []*fastSlot {
-	if set := s.slots.Load(); set != nil {
+	set := s.slots.Load()
+	if set != nil {
 		return set.all
 	}
 	return nil
@@ -162,7 +164,8 @@ func (s *semaphore) active() int64 {
 func (s *semaphore) flush(record func(last sample, times int64)) {
 	for _, slot := range s.allSlots() {
 		flushed := slot.flushed.Load()
-		next, written := flushed/oneSample, slot.state.Load()/oneSample
+		next := flushed / oneSample
+		written := slot.state.Load() / oneSample
 		if next == written {
 			continue
 		}
@@ -183,7 +186,8 @@ func (s *semaphore) flush(record func(last sample, times int64)) {
 // flushShortCircuits returns how many have claimed a lane since last time. It needs the command's lock.
 func (s *semaphore) flushShortCircuits() (times int64) {
 	for _, slot := range s.allSlots() {
-		flushed, claimed := slot.flushed.Load(), slot.state.Load()&shortCircuitBits
+		flushed := slot.flushed.Load()
+		claimed := slot.state.Load() & shortCircuitBits
 		times += int64((claimed - flushed&shortCircuitBits) & shortCircuitBits / oneShortCircuit)
 		slot.flushed.Store(flushed&^shortCircuitBits | claimed)
 	}
@@ -193,7 +197,8 @@ func (s *semaphore) flushShortCircuits() (times int64) {
 // openAndClaim opens a lane that is already claimed, or returns nil if there are enough.
 func (set *slotSet) openAndClaim() *fastSlot {
 	for _, slot := range set.all {
-		if state := slot.state.Load(); state&(slotBusy|slotClosed) == slotClosed {
+		state := slot.state.Load()
+		if state&(slotBusy|slotClosed) == slotClosed {
 			slot.state.Store(state&^slotClosed | slotBusy)
 			return slot
 		}

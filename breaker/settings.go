@@ -53,7 +53,8 @@ func (r *resolvedSettings) values() (v settingValues) {
 		v.numbers[setting.ForceOpen], v.numbers[setting.ForceClosed] = 0, 0
 	}
 	v.badRequestErrors = r.text(setting.BadRequestErrors)
-	v.failureStatuses, v.failureCodes = r.text(setting.FailureStatuses), r.text(setting.FailureCodes)
+	v.failureStatuses = r.text(setting.FailureStatuses)
+	v.failureCodes = r.text(setting.FailureCodes)
 	return v
 }
 
@@ -95,7 +96,8 @@ func (c *Command) resolveSettings() (resolved resolvedSettings) {
 	resolved.setBuiltIn(setting.OfName(setting.Pool, resolved.text(setting.Group)))
 	if resolved.on(setting.TimeoutEnabled) {
 		const timeoutsForABody = 5
-		resolved.setBuiltIn(setting.OfNumber(setting.BodyTimeout, timeoutsForABody*min(resolved[setting.Timeout].value.Number(), int64(never/timeoutsForABody))))
+		timeout := min(resolved[setting.Timeout].value.Number(), int64(never/timeoutsForABody))
+		resolved.setBuiltIn(setting.OfNumber(setting.BodyTimeout, timeoutsForABody*timeout))
 	}
 	return resolved
 }
@@ -125,7 +127,8 @@ func (r *resolvedSettings) applyInboundDefaults() {
 
 // applySettings swaps in the settings that the layers come to. It needs the registry's lock.
 func (c *Command) applySettings() {
-	r, old := c.registry, c.settings.Load()
+	r := c.registry
+	old := c.settings.Load()
 	if old == nil {
 		old = new(commandSettings)
 	}

@@ -26,7 +26,8 @@ type paddedStripe struct {
 }
 
 func (c *shortCircuitCounter) add(now time.Duration) {
-	s, stripes := &c.first, c.stripes.Load()
+	s := &c.first
+	stripes := c.stripes.Load()
 	if stripes != nil {
 		s = &stripes[goroutineHint()%uint64(len(stripes))].stripe
 	}
@@ -44,11 +45,13 @@ func (c *shortCircuitCounter) add(now time.Duration) {
 func (c *shortCircuitCounter) flush() (times int64, last time.Duration) {
 	take := func(s *stripe) {
 		if s.count.Load() > 0 {
-			times, last = times+s.count.Swap(0), max(last, time.Duration(s.last.Load()))
+			times += s.count.Swap(0)
+			last = max(last, time.Duration(s.last.Load()))
 		}
 	}
 	take(&c.first)
-	if stripes := c.stripes.Load(); stripes != nil {
+	stripes := c.stripes.Load()
+	if stripes != nil {
 		for i := range stripes {
 			take(&stripes[i].stripe)
 		}

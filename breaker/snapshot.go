@@ -15,7 +15,8 @@ import (
 func (r *Registry) Snapshot() *metrics.Snapshot {
 	commands := r.Commands()
 	r.mu.Lock()
-	pools, collapsers := slices.Collect(maps.Values(r.pools)), slices.Collect(maps.Values(r.collapsers))
+	pools := slices.Collect(maps.Values(r.pools))
+	collapsers := slices.Collect(maps.Values(r.collapsers))
 	r.mu.Unlock()
 	slices.SortFunc(pools, func(a, b *pool) int { return strings.Compare(a.name, b.name) })
 	slices.SortFunc(collapsers, func(a, b *collapserCore) int { return strings.Compare(a.name, b.name) })
@@ -37,7 +38,13 @@ func (r *Registry) Snapshot() *metrics.Snapshot {
 		series = append(series, metrics.Series{})
 		c.fillSeries(&series[len(series)-1], now)
 	}
-	return &metrics.Snapshot{Origin: r.id, AlsoPushes: r.pushers.Load() > 0, Hosts: 1, Series: series, Transitions: r.transitions.recent()}
+	return &metrics.Snapshot{
+		Origin:      r.id,
+		AlsoPushes:  r.pushers.Load() > 0,
+		Hosts:       1,
+		Series:      series,
+		Transitions: r.transitions.recent(),
+	}
 }
 
 // TrackPush makes the registry's snapshots say that they are being pushed, until done is called.
@@ -63,7 +70,8 @@ func (c *Command) fillSeries(series *metrics.Series, now time.Duration, wall tim
 	c.window.fillSeries(series, now)
 
 	s := c.settings.Load()
-	series.Key, series.Group = metrics.Key{Kind: metrics.Command, Name: c.name}, s.group
+	series.Key = metrics.Key{Kind: metrics.Command, Name: c.name}
+	series.Group = s.group
 	if c.lastState != Closed {
 		series.OpenSince = wall.Add(c.openSince - now)
 	}
@@ -75,7 +83,8 @@ func (c *Command) fillSeries(series *metrics.Series, now time.Duration, wall tim
 
 	limit := s.number(setting.SemaphoreSize)
 	if s.pool != nil {
-		series.Pool, limit = s.pool.name, s.pool.currentMaxSize()
+		series.Pool = s.pool.name
+		limit = s.pool.currentMaxSize()
 	}
 	series.Settings.Include(setting.MaxConcurrent, limit)
 	s.fillSettings(series, setting.OfCommand)
@@ -97,7 +106,10 @@ func (p *pool) fillSeries(series *metrics.Series, now time.Duration) {
 	p.window.fillSeries(series, now)
 	series.Key = metrics.Key{Kind: metrics.Pool, Name: p.name}
 	levels := &series.Levels
-	levels.Hosts, levels.Queued, levels.CoreWorkers, levels.MaxWorkers = 1, p.queued(), p.coreSize, p.maxSize
+	levels.Hosts = 1
+	levels.Queued = p.queued()
+	levels.CoreWorkers = p.coreSize
+	levels.MaxWorkers = p.maxSize
 	// A goroutine belongs to a pool only while it runs a call.
 	levels.Active, levels.Workers = p.active, p.active
 	series.Totals = metrics.Totals{PeakWorkers: p.peak, TasksStarted: p.started, TasksCompleted: p.completed}
@@ -109,7 +121,8 @@ func (c *collapserCore) fillSeries(series *metrics.Series, now time.Duration) {
 	defer c.mu.Unlock()
 	c.window.advance(now)
 	c.window.fillSeries(series, now)
-	series.Key, series.TotalLatency = metrics.Key{Kind: metrics.Collapser, Name: c.name}, metrics.Histogram{}
+	series.Key = metrics.Key{Kind: metrics.Collapser, Name: c.name}
+	series.TotalLatency = metrics.Histogram{}
 	series.Levels.Hosts = 1
 	c.settings.Load().fillSettings(series, setting.OfCollapser)
 }

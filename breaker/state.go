@@ -45,7 +45,8 @@ func (c *Command) WouldBeOpen() bool {
 
 // states returns the circuit's state as one of its results, and Closed as the other.
 func (c *Command) states() (enforced, observed State) {
-	s, state := c.settings.Load(), c.circuit.generation.Load().state
+	s := c.settings.Load()
+	state := c.circuit.generation.Load().state
 	switch {
 	case s.on(setting.ForceOpen):
 		state = Open
@@ -65,7 +66,8 @@ func (c *Command) RetryAfter() time.Duration {
 	if c.err != nil {
 		return 0
 	}
-	s, state := c.settings.Load(), c.State()
+	s := c.settings.Load()
+	state := c.State()
 	untilProbe := max(0, time.Duration(c.circuit.generation.Load().nextProbe.Load())-c.registry.now())
 	switch {
 	case state == Open && s.on(setting.ForceOpen):

@@ -49,7 +49,8 @@ func (b *bucket) countFallback(outcome metrics.Outcome, times int64) {
 
 // recordLatency leaves the whole call's time to a fallback that is still to run.
 func (b *bucket) recordLatency(a *attempt, fallbackPending bool) {
-	function, queued := int64(micros(a.latency)), a.startedAt-a.requestedAt
+	function := int64(micros(a.latency))
+	queued := a.startedAt - a.requestedAt
 	switch {
 	case fallbackPending:
 		b.functionOnly.Record(function, 1)
@@ -63,7 +64,8 @@ func (b *bucket) recordLatency(a *attempt, fallbackPending bool) {
 
 // resize empties the window if its settings have changed, and reports whether they have.
 func (w *window) resize(v *settingValues, now time.Duration) bool {
-	length, buckets := v.duration(setting.Window), int(v.number(setting.WindowBuckets))
+	length := v.duration(setting.Window)
+	buckets := int(v.number(setting.WindowBuckets))
 	if length == w.length && buckets == len(w.buckets) {
 		return false
 	}
@@ -121,7 +123,7 @@ func (w *window) position(now time.Duration) uint16 {
 
 // bucketFor returns the bucket in which to count an event of now.
 func (w *window) bucketFor(now time.Duration) *bucket {
-	b, at := w.current(), w.position(now)
+	b, at := w.current(), w.position(now) // As two statements, this is too large to be inlined.
 	b.span = span{min(b.span.first, at), max(b.span.last, at)}
 	return b
 }
@@ -143,7 +145,8 @@ func (w *window) notePeak(active int64) {
 // fillSeries fills in a series from a window that has been advanced to now.
 func (w *window) fillSeries(series *metrics.Series, now time.Duration) {
 	function, total := make([]*metrics.Recorder, 0, 20), make([]*metrics.Recorder, 0, 20)
-	empty, timesDiffer := true, false
+	empty := true
+	timesDiffer := false
 	for _, b := range w.buckets {
 		if b == nil {
 			continue
@@ -153,7 +156,8 @@ func (w *window) fillSeries(series *metrics.Series, now time.Duration) {
 			empty = empty && n == 0
 		}
 		series.Levels.PeakActive = max(series.Levels.PeakActive, int64(b.peak))
-		function, total = append(function, &b.functionAndTotal, &b.functionOnly), append(total, &b.functionAndTotal, &b.totalOnly)
+		function = append(function, &b.functionAndTotal, &b.functionOnly)
+		total = append(total, &b.functionAndTotal, &b.totalOnly)
 		timesDiffer = timesDiffer || !b.functionOnly.Empty() || !b.totalOnly.Empty()
 	}
 	w.fillRates(series, now)
@@ -174,9 +178,10 @@ func (w *window) fillSeries(series *metrics.Series, now time.Duration) {
 func (w *window) fillRates(series *metrics.Series, now time.Duration) {
 	var lastCounts [metrics.NumRates]int64
 	var share float64
-	if p := w.expired; p != nil {
-		lastCounts = p.lastCounts
-		share = max(0, min(1, (float64(p.lastSpan.last)-float64(w.position(now)))/max(1, float64(p.lastSpan.last)-float64(p.lastSpan.first))))
+	if w.expired != nil {
+		lastCounts = w.expired.lastCounts
+		first, last := float64(w.expired.lastSpan.first), float64(w.expired.lastSpan.last)
+		share = max(0, min(1, (last-float64(w.position(now)))/max(1, last-first)))
 	}
 	for c := range metrics.NumRates {
 		series.Rates.Set(c, float64(series.Counts[c])+share*float64(lastCounts[c]), w.length)

@@ -49,7 +49,8 @@ func TestOutcomes(t *testing.T) {
 }
 
 func TestOuterMiddlewareSeesTheRequestThatAHandlerSet(t *testing.T) {
-	router, replaced := echo.New(), httptest.NewRequest(http.MethodGet, "/other", nil)
+	router := echo.New()
+	replaced := httptest.NewRequest(http.MethodGet, "/other", nil)
 	router.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
 			defer func() { assert.Same(t, replaced, c.Request()) }()

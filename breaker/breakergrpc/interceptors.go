@@ -74,7 +74,8 @@ func endCall(caller context.Context, permit *breaker.Permit, err error) error {
 	default:
 		outcome = breaker.BadRequest(err)
 	}
-	if counted := permit.End(outcome); errors.Is(counted, breaker.ErrTimeout) {
+	counted := permit.End(outcome)
+	if errors.Is(counted, breaker.ErrTimeout) {
 		return withStatus(counted)
 	}
 	return err

@@ -90,7 +90,8 @@ func listen(ctx context.Context, reg *breaker.Registry, life time.Duration) {
 	open := func(ctx context.Context, _ *grpc.StreamDesc, _ *grpc.ClientConn, _ string, _ ...grpc.CallOption) (grpc.ClientStream, error) {
 		return silent{ctx: ctx, life: life}, nil
 	}
-	if stream, err := breakergrpc.StreamClientInterceptor(reg)(ctx, &grpc.StreamDesc{ServerStreams: true}, nil, watch, open); err == nil {
+	stream, err := breakergrpc.StreamClientInterceptor(reg)(ctx, &grpc.StreamDesc{ServerStreams: true}, nil, watch, open)
+	if err == nil {
 		_ = stream.RecvMsg(nil)
 	}
 }

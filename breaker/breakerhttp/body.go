@@ -57,7 +57,8 @@ type responseBody struct {
 
 // wrap returns the body for the caller.
 func (b *responseBody) wrap(response *http.Response, permit *breaker.Permit) io.ReadCloser {
-	b.body, b.permit = cmp.Or[io.ReadCloser](response.Body, http.NoBody), permit
+	b.body = cmp.Or[io.ReadCloser](response.Body, http.NoBody)
+	b.permit = permit
 	// After a switch of protocols, such as to WebSocket, the body is the connection, and needs no context.
 	if b.body == http.NoBody || response.StatusCode == http.StatusSwitchingProtocols {
 		b.finish(nil)
@@ -119,7 +120,8 @@ func (b *responseBody) Read(p []byte) (int, error) {
 func (b *responseBody) beginRead() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.reading, b.readingSince = true, bodyClock.Now()
+	b.reading = true
+	b.readingSince = bodyClock.Now()
 	if b.idle && !b.finished {
 		b.idle = false
 		b.checkAfter(b.checkInterval())
@@ -130,7 +132,8 @@ func (b *responseBody) beginRead() {
 func (b *responseBody) endRead(err error) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.reading, b.readSinceCheck = false, true
+	b.reading = false
+	b.readSinceCheck = true
 	if err != nil && b.stallErr != nil {
 		return b.stallErr
 	}
@@ -141,7 +144,9 @@ func (b *responseBody) endRead(err error) error {
 // success would never be counted.
 func (b *responseBody) check() {
 	b.mu.Lock()
-	limit, waited, flowing := b.permit.BodyTimeout(), b.readWait(), b.readSinceCheck
+	limit := b.permit.BodyTimeout()
+	waited := b.readWait()
+	flowing := b.readSinceCheck
 	b.readSinceCheck = false
 	switch {
 	case b.finished:
@@ -156,7 +161,9 @@ func (b *responseBody) check() {
 	default:
 		b.checkAfter(b.checkInterval())
 	}
-	stallErr, idle, interval := b.stallErr, b.idle, b.checkInterval()
+	stallErr := b.stallErr
+	idle := b.idle
+	interval := b.checkInterval()
 	b.mu.Unlock()
 
 	switch {
@@ -189,13 +196,15 @@ func (b *responseBody) finish(outcome error) {
 // stopChecking needs the lock.
 func (b *responseBody) stopChecking() {
 	b.nextCheck.Stop()
-	b.nextCheck, b.finished = nil, true
+	b.nextCheck = nil
+	b.finished = true
 }
 
 // Close counts a success, unless it is how the caller gives up on a read that has stalled.
 func (b *responseBody) Close() error {
 	b.mu.Lock()
-	waited, finished := b.readWait(), b.finished
+	waited := b.readWait()
+	finished := b.finished
 	b.closed = true
 	b.stopChecking()
 	b.mu.Unlock()
@@ -204,7 +213,8 @@ func (b *responseBody) Close() error {
 	}
 	// Under the default settings this is half the timeout, as for any cancellation.
 	var outcome error
-	if limit := b.permit.BodyTimeout(); limit > 0 && waited >= limit/10 {
+	limit := b.permit.BodyTimeout()
+	if limit > 0 && waited >= limit/10 {
 		outcome = &stallError{waited}
 	}
 	_ = b.permit.End(outcome)

@@ -193,7 +193,8 @@ func (f *clientFixture) post(body io.Reader) error {
 
 func readAfter(gap time.Duration) http.HandlerFunc {
 	return func(_ http.ResponseWriter, r *http.Request) {
-		for err := error(nil); err == nil; {
+		var err error
+		for err == nil {
 			time.Sleep(gap)
 			_, err = io.CopyN(io.Discard, r.Body, 32<<10)
 		}

@@ -230,7 +230,8 @@ func TestStuckHandlerIsCountedAndKeepsItsPlace(t *testing.T) {
 		status      int
 	}{{breaker.Option{}, 800 * ms, http.StatusOK}, {breaker.Timeout(time.Second), time.Hour, http.StatusGatewayTimeout}} {
 		synctest.Test(t, func(t *testing.T) {
-			reg, response := breaker.NewRegistry(breaker.MaxConcurrent(1)), httptest.NewRecorder()
+			reg := breaker.NewRegistry(breaker.MaxConcurrent(1))
+			response := httptest.NewRecorder()
 			handler := breakerhttp.Middleware(reg, c.option)(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(time.Minute) }))
 			ctx, leave := context.WithCancel(t.Context())
 			time.AfterFunc(c.clientWaits, leave)

@@ -55,10 +55,12 @@ func (rt *roundTrip) run(ctx context.Context, permit *breaker.Permit) (*http.Res
 	rt.upload.roundTripEnded.Store(true)
 	if err != nil && (rt.upload.readerFailed.Load() || isCallersMistake(err)) {
 		return nil, breaker.AsIgnored.Mark(err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	response.Request, response.Body = rt.request, rt.body.wrap(response, permit)
+	response.Request = rt.request
+	response.Body = rt.body.wrap(response, permit)
 	rt.response.Store(response)
 	return response, rt.outcome(response, permit)
 }
@@ -76,8 +78,8 @@ func isCallersMistake(err error) bool {
 
 func (rt *roundTrip) outcome(response *http.Response, permit *breaker.Permit) error {
 	class := breaker.AsUsual
-	if classify := rt.transport.Classify; classify != nil {
-		class = classify(response)
+	if rt.transport.Classify != nil {
+		class = rt.transport.Classify(response)
 	}
 	if class == breaker.AsUsual {
 		class = adapter.StatusClass(permit, response.StatusCode)
@@ -97,14 +99,16 @@ func retryAfter(header http.Header) time.Duration {
 		return 0
 	}
 	// Past its range, ParseUint returns the largest value.
-	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
+	seconds, err := strconv.ParseUint(text, 10, 32)
+	if err == nil || errors.Is(err, strconv.ErrRange) {
 		return time.Duration(seconds) * time.Second
 	}
 	at, err := http.ParseTime(text)
 	if err != nil {
 		return 0
 	}
-	if sent, err := http.ParseTime(header.Get("Date")); err == nil {
+	sent, err := http.ParseTime(header.Get("Date"))
+	if err == nil {
 		return at.Sub(sent)
 	}
 	return time.Until(at)
@@ -136,7 +140,8 @@ func (b failingBody) Close() error             { return nil }
 
 // closeUnused closes whatever the caller is not taking along.
 func (rt *roundTrip) closeUnused(returned *http.Response) {
-	if arrived := rt.response.Load(); arrived != nil && arrived != returned { //nolint:bodyclose // x.body is its body.
+	arrived := rt.response.Load() //nolint:bodyclose // rt.body is its body.
+	if arrived != nil && arrived != returned {
 		_ = rt.body.Close()
 	} else if arrived != nil {
 		rt.body.startChecking()

@@ -65,12 +65,15 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if t.Fallback == nil {
 		rt.outgoing = *request.WithContext(&rt.context)
 	} else {
-		rt.outgoing, fallback = *request.Clone(&rt.context), rt.runFallback
+		rt.outgoing = *request.Clone(&rt.context)
+		fallback = rt.runFallback
 	}
-	response, err := breaker.DoWithPermit(request.Context(), t.registry.Command(t.Name(request), t.options...), t.heedsContext(request), rt.run, fallback)
+	command := t.registry.Command(t.Name(request), t.options...)
+	response, err := breaker.DoWithPermit(request.Context(), command, t.heedsContext(request), rt.run, fallback)
 	if err != nil {
 		response = nil
-		if status, _ := errors.AsType[*StatusError](err); status == &rt.status && !rt.body.isClosed() && request.Context().Err() == nil {
+		status, _ := errors.AsType[*StatusError](err)
+		if status == &rt.status && !rt.body.isClosed() && request.Context().Err() == nil {
 			response, err = rt.response.Load(), nil
 		}
 	}

@@ -84,7 +84,8 @@ func (b *trackedBody) Close() error {
 func TestResponseAfterTheTimeoutIsClosed(t *testing.T) {
 	for _, strategy := range []breaker.Option{breaker.Isolated(), breaker.Inline()} {
 		synctest.Test(t, func(t *testing.T) {
-			late, interrupted := &trackedBody{}, atomic.Bool{}
+			late := &trackedBody{}
+			interrupted := atomic.Bool{}
 			client := &http.Client{Transport: breakerhttp.NewTransport(breaker.NewRegistry(strategy), roundTrip(func(r *http.Request) (*http.Response, error) {
 				time.Sleep(2 * time.Second)
 				interrupted.Store(r.Context().Err() != nil)
@@ -116,7 +117,8 @@ func TestTransportFallback(t *testing.T) {
 	}))
 	transport.Name = func(r *http.Request) string { return r.URL.Path }
 	transport.Fallback = func(r *http.Request, cause error) (*http.Response, error) {
-		if status, ok := errors.AsType[*breakerhttp.StatusError](cause); ok && r.URL.Path == "/cached" {
+		status, ok := errors.AsType[*breakerhttp.StatusError](cause)
+		if ok && r.URL.Path == "/cached" {
 			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(status.Error()))}, nil
 		}
 		return nil, cause

@@ -21,7 +21,8 @@ type key struct {
 
 // bySuffix is keyed by kind and suffix, relaxed. words is every segment of a suffix.
 var bySuffix, suffixWords = func() (map[string]*property, []string) {
-	index, words := map[string]*property{}, []string{}
+	index := map[string]*property{}
+	words := []string{}
 	for i, p := range knownProperties {
 		index[p.kind+"."+propfile.Relax(p.suffix)] = &knownProperties[i]
 		words = append(words, strings.Split(propfile.Relax(p.suffix), ".")...)
@@ -34,13 +35,8 @@ const maxSuffixSegments = 4
 
 // parseKey reads what follows "hystrix.". A name may hold dots, so the property is matched from the right.
 func parseKey(rest string) (key, bool) {
-	// Spring lets brackets protect a name, with or without a dot before them.
-	if kind, name, found := strings.Cut(rest, "["); found && !strings.Contains(strings.TrimSuffix(kind, "."), ".") {
-		if end := strings.LastIndex(name, "]."); end >= 0 {
-			rest = strings.TrimSuffix(kind, ".") + "." + name[:end] + name[end+1:]
-		}
-	}
-	segments := strings.Split(rest, ".")
+	segments := strings.Split(withoutBrackets(rest), ".")
+	// The suffix starts after the kind and at least one segment of the name.
 	for start := max(2, len(segments)-maxSuffixSegments); start < len(segments); start++ {
 		p := bySuffix[propfile.Relax(segments[0]+"."+strings.Join(segments[start:], "."))]
 		name := strings.Join(segments[1:start], ".")
@@ -53,6 +49,18 @@ func parseKey(rest string) (key, bool) {
 		return key{name, p}, true
 	}
 	return key{}, false
+}
+
+// withoutBrackets removes the brackets that Spring allows around a name, with or without a dot
+// before them: "command[a.b].x" becomes "command.a.b.x".
+func withoutBrackets(rest string) string {
+	kind, name, found := strings.Cut(rest, "[")
+	kind = strings.TrimSuffix(kind, ".")
+	end := strings.LastIndex(name, "].")
+	if !found || strings.Contains(kind, ".") || end < 0 {
+		return rest
+	}
+	return kind + "." + name[:end] + name[end+1:]
 }
 
 // isMisindented spots a property that slid under another, and would pass for part of the name.
@@ -71,7 +79,8 @@ func isHeading(rest string) bool {
 }
 
 func explainUnknown(rest, value string) string {
-	if key, _, found := strings.Cut(value, "="); found && strings.Contains(key, ".") {
+	key, _, found := strings.Cut(value, "=")
+	if found && strings.Contains(key, ".") {
 		return `is not a Hystrix setting; in a .properties file, write a space or colon in a key as "\ " or "\:"`
 	}
 	return "is not a Hystrix setting; did you mean " + printable(nearestKey(rest)) + "?"
@@ -96,7 +105,8 @@ func nearestKey(rest string) string {
 	}
 	best, lowest := &knownProperties[0], math.MaxInt
 	for i := range knownProperties {
-		if cost := knownProperties[i].distanceFrom(kind, suffix); cost < lowest {
+		cost := knownProperties[i].distanceFrom(kind, suffix)
+		if cost < lowest {
 			best, lowest = &knownProperties[i], cost
 		}
 	}
@@ -134,7 +144,8 @@ func (p *property) distanceFrom(kind string, written []string) (cost int) {
 func nearest(word string, candidates ...string) (best string, distance int) {
 	distance = math.MaxInt
 	for _, candidate := range candidates {
-		if d := levenshtein.ComputeDistance(word, candidate); d < distance {
+		d := levenshtein.ComputeDistance(word, candidate)
+		if d < distance {
 			best, distance = candidate, d
 		}
 	}

@@ -25,7 +25,8 @@ const sharedWindowReason = "latency has the same window as the counts: see metri
 var knownProperties = func() (all []property) {
 	for _, kind := range []string{command, pool, collapser} {
 		for id := range setting.Count {
-			if row := &setting.Table[id]; row.Key != "" && row.Owner&owners[kind] != 0 {
+			row := &setting.Table[id]
+			if row.Key != "" && row.Owner&owners[kind] != 0 {
 				all = append(all, property{kind: kind, suffix: row.Key, id: id})
 			}
 		}

@@ -34,7 +34,8 @@ type translation struct {
 func translate(path string, file *propfile.File) (breaker.Properties, []string, error) {
 	t := translation{file: file, result: breaker.Properties{Source: path}, seen: map[key]bool{}}
 	for _, entry := range slices.Backward(file.JoinedEntries()) {
-		if first, rest, _ := strings.Cut(entry.Key, "."); strings.EqualFold(first, "hystrix") && len(t.errs) < maxReports {
+		first, rest, _ := strings.Cut(entry.Key, ".")
+		if strings.EqualFold(first, "hystrix") && len(t.errs) < maxReports {
 			t.addEntry(entry, rest)
 		}
 	}
@@ -64,12 +65,14 @@ func (t *translation) addEntry(entry propfile.Entry, rest string) {
 		t.warn(entry, func() string { return "has no effect: as in Hystrix, it applies only under a command's own name" })
 	default:
 		t.seen[k] = true
-		if option, err := t.parse(k.property, entry.Value); err != nil {
+		option, err := t.parse(k.property, entry.Value)
+		if err != nil {
 			t.fail(entry, err)
 		} else {
 			t.addOption(k, option)
 		}
-		if name := variableName.FindString(entry.Value); name != "" && k.property.id == setting.BadRequestErrors {
+		name := variableName.FindString(entry.Value)
+		if name != "" && k.property.id == setting.BadRequestErrors {
 			t.warn(entry, func() string {
 				return "lists " + strings.Trim(name, ", ") + ", which looks like a variable; give the error's text in its place"
 			})

@@ -41,11 +41,13 @@ func run(ctx context.Context, listen string, cluster bool) error {
 	defer visitors.Wait()
 	defer cancel()
 
-	zones, turbineCount := []string{"zone-a", "zone-b", "zone-c"}, 1
+	zones := []string{"zone-a", "zone-b", "zone-c"}
+	turbineCount := 1
 	var turbineArgs []string
 	if cluster {
 		// More shops give each turbine a share worth seeing.
-		zones, turbineCount = append(zones, "zone-d", "zone-e", "zone-f", "zone-g", "zone-h", "zone-i"), 3
+		zones = append(zones, "zone-d", "zone-e", "zone-f", "zone-g", "zone-h", "zone-i")
+		turbineCount = 3
 		turbineArgs = []string{"--nats", "nats://" + running.Start(ctx, "natsd").Address}
 	}
 	for _, zone := range zones {

@@ -17,7 +17,8 @@ func sendVisitors(ctx context.Context, shop string) {
 	defer client.CloseIdleConnections()
 	var visits sync.WaitGroup
 	defer visits.Wait()
-	for start := time.Now(); ; {
+	start := time.Now()
+	for {
 		perSecond := 30 + 20*math.Sin(2*math.Pi*time.Since(start).Seconds()/45)
 		select {
 		case <-ctx.Done():
@@ -38,8 +39,10 @@ func visit(ctx context.Context, client *http.Client, method, url string) {
 	if err != nil {
 		return
 	}
-	if response, err := client.Do(request); err == nil {
-		_, _ = io.Copy(io.Discard, response.Body)
-		_ = response.Body.Close()
+	response, err := client.Do(request)
+	if err != nil {
+		return
 	}
+	_, _ = io.Copy(io.Discard, response.Body)
+	_ = response.Body.Close()
 }

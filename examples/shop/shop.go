@@ -36,7 +36,8 @@ func newShop(reg *breaker.Registry, backendURL string) *shop {
 }
 
 func (s *shop) productPage(w http.ResponseWriter, r *http.Request) {
-	ctx, id := r.Context(), url.PathEscape(r.PathValue("id"))
+	ctx := r.Context()
+	id := url.PathEscape(r.PathValue("id"))
 	product, err := breaker.Do(ctx, s.getProduct, s.fetch(http.MethodGet, "/product/"+id))
 	if err != nil {
 		fail(w, err)

@@ -11,7 +11,8 @@ import (
 )
 
 func TestEveryRowIsWholeAndInTheDocs(t *testing.T) {
-	settingsPage, formatsPage := testkit.Read(t, "docs/settings.md"), testkit.Read(t, "docs/formats.md")
+	settingsPage := testkit.Read(t, "docs/settings.md")
+	formatsPage := testkit.Read(t, "docs/formats.md")
 	seen := map[string]bool{}
 	for id := setting.None + 1; id < setting.Count; id++ {
 		row := &setting.Table[id]

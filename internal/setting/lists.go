@@ -28,7 +28,8 @@ func HasItem(list, item string) bool {
 // HasStatus reports whether a value of the type Statuses has a status.
 func HasStatus(list string, status int) bool {
 	for item := range strings.SplitSeq(list, ",") {
-		if low, high, valid := statusRange(item); valid && low <= status && status <= high {
+		low, high, valid := statusRange(item)
+		if valid && low <= status && status <= high {
 			return true
 		}
 	}
@@ -50,7 +51,8 @@ func statusRange(item string) (low, high int, valid bool) {
 
 func checkStatuses(list string) error {
 	for item := range strings.SplitSeq(list, ",") {
-		if _, _, valid := statusRange(item); !valid && list != "" {
+		_, _, valid := statusRange(item)
+		if !valid && list != "" {
 			return fmt.Errorf("%q is not an HTTP status such as 429, or a range such as 500-599 or 5xx", item)
 		}
 	}

@@ -23,12 +23,14 @@ func Parse(id ID, text string) (Value, error) {
 	case Flag:
 		return parseFlag(id, text)
 	case Strategy:
-		if word := strings.ToUpper(text); word == "THREAD" || word == "SEMAPHORE" {
+		word := strings.ToUpper(text)
+		if word == "THREAD" || word == "SEMAPHORE" {
 			return OfFlag(id, word == "SEMAPHORE"), nil
 		}
 		return Value{}, errors.New("THREAD or SEMAPHORE")
 	case Rate:
-		if perSecond, err := strconv.ParseFloat(text, 64); err == nil && !math.IsNaN(perSecond) {
+		perSecond, err := strconv.ParseFloat(text, 64)
+		if err == nil && !math.IsNaN(perSecond) {
 			return OfRate(id, perSecond), nil
 		}
 		return Value{}, errors.New("a number of calls a second, such as 0.5 or 100")
@@ -53,9 +55,11 @@ func Parse(id ID, text string) (Value, error) {
 
 func parseNumber(id ID, text string) (Value, error) {
 	n, ok := wholeNumber(text)
-	if row := &Table[id]; !ok && row.Max != 0 {
+	row := &Table[id]
+	if !ok && row.Max != 0 {
 		return Value{}, fmt.Errorf("a whole number from %d to %d", row.Min, row.Max)
-	} else if !ok {
+	}
+	if !ok {
 		return Value{}, errors.New("a whole number up to 2147483647")
 	}
 	if id == QueueSize {

@@ -28,7 +28,8 @@ func Serve(command *breaker.Command, w http.ResponseWriter, r *http.Request, han
 	}
 	defer permit.Close()
 	writer := &responseWriter{ResponseWriter: w, permit: permit, context: r.Context()}
-	if _, limited := permit.TimeLeft(); limited {
+	_, limited := permit.TimeLeft()
+	if limited {
 		writer.context = permit.Context()
 	}
 	ctx := writer.context
@@ -85,7 +86,8 @@ func copyBack(outer, inner *http.Request) {
 	}
 	outer.Pattern = inner.Pattern
 	for segment := range strings.SplitSeq(inner.Pattern, "/") {
-		if name, wild := strings.CutPrefix(segment, "{"); wild && name != "$}" {
+		name, wild := strings.CutPrefix(segment, "{")
+		if wild && name != "$}" {
 			name = strings.TrimRight(name, ".}")
 			outer.SetPathValue(name, inner.PathValue(name))
 		}

@@ -59,7 +59,8 @@ func (w *responseWriter) startStreaming() {
 	}
 	w.streaming = true
 	w.start(http.StatusOK)
-	if outcome := w.outcome(w.status); outcome != nil || w.context.Err() != nil {
+	outcome := w.outcome(w.status)
+	if outcome != nil || w.context.Err() != nil {
 		_ = w.permit.End(outcome)
 		return
 	}
