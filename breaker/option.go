@@ -1,6 +1,8 @@
 package breaker
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/fusebox/fusebox/internal/setting"
@@ -36,3 +38,54 @@ func (o Option) sets(id setting.ID) bool {
 func numberOption[N ~int | ~int64](id setting.ID, n N) Option { return Option(setting.OfNumber(id, n)) }
 
 func flagOption(id setting.ID, on bool) Option { return Option(setting.OfFlag(id, on)) }
+
+// A layer is options from one place. Within it the last one for a setting stands.
+// Layers are replaced, never changed, so they can be read without a lock.
+type optionList []Option
+
+func (l optionList) validate(allowed setting.Owner) error {
+	var all error
+	for _, o := range l {
+		if setting.Table[o.id()].Owner&allowed == 0 {
+			all = errors.Join(all, fmt.Errorf("invalid option %s: it has no meaning here", o))
+		}
+		all = errors.Join(all, o.Err())
+	}
+	return all
+}
+
+func (l optionList) get(id setting.ID) (Option, bool) {
+	for _, o := range slices.Backward(l) {
+		if o.sets(id) {
+			return o, true
+		}
+	}
+	return Option{}, false
+}
+
+// with returns the layer with some options laid over it, holding each setting once.
+func (l optionList) with(options optionList) optionList {
+	merged := slices.Clone(l)
+	for _, o := range options {
+		merged = append(slices.DeleteFunc(merged, func(old Option) bool { return old.id() == o.id() }), o)
+	}
+	return merged
+}
+
+// without returns the layer less the settings that some options set.
+func (l optionList) without(options optionList) optionList {
+	return slices.DeleteFunc(slices.Clone(l), func(old Option) bool {
+		_, set := options.get(old.id())
+		return set
+	})
+}
+
+// forPool returns the options that a command passes on to its pool.
+func (l optionList) forPool() (passed optionList) {
+	for _, o := range l {
+		if setting.Table[o.id()].Owner == setting.OfPool || o.id() == setting.MaxConcurrent {
+			passed = append(passed, o)
+		}
+	}
+	return passed
+}

@@ -95,6 +95,11 @@ func (a *attempt) countCallerLeft(byDeadline bool) {
 	}
 }
 
+func (a *attempt) isSlow() bool {
+	limit := a.settings.duration(setting.SlowCallDuration)
+	return limit != 0 && a.latency >= limit
+}
+
 // finalWait returns for how long the attempt had been waiting for the dependency when it ended.
 func (a *attempt) finalWait() time.Duration {
 	if a.progress == nil {

@@ -1,7 +1,6 @@
 package breaker
 
 import (
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -14,10 +13,6 @@ import (
 // The commonest outcomes of a busy command are buffered without the lock: a prompt success in its
 // lane, and a short circuit in its fallback's lane or in a counter. The buffers are flushed before
 // anything reads or moves the window, and before the circuit hears of anything else, so nobody can tell.
-
-// fastPathThreshold is how many calls within one bucket earn a gate its lanes. Below that rate
-// the lock is cheap and the memory is better saved.
-const fastPathThreshold = 256
 
 // record frees an attempt's place at the gate, and counts it with what came of its fallback.
 func (c *Command) record(a *attempt, fallbackOutcome metrics.Outcome) {
@@ -48,11 +43,6 @@ func (c *Command) record(a *attempt, fallbackOutcome metrics.Outcome) {
 func (c *Command) canBufferSuccess(a *attempt) bool {
 	return int64(a.endedAt) < c.bufferSuccessesUntil.Load() && !a.isSlow() &&
 		(a.admittedBy == c.circuit.generation.Load() || !a.settings.on(setting.CircuitEnabled))
-}
-
-func (a *attempt) isSlow() bool {
-	limit := a.settings.duration(setting.SlowCallDuration)
-	return limit != 0 && a.latency >= limit
 }
 
 func (c *Command) recordUnderLock(a *attempt, fallbackOutcome metrics.Outcome) {
@@ -208,46 +198,4 @@ func (c *Command) flushFallbacks() {
 	if times > 0 {
 		c.window.current().counts[metrics.ShortCircuited] += times
 	}
-}
-
-// acquireRunSemaphore takes a place for an attempt that found no lane. Limits are read under the
-// lock, so that no lane opens under one that has just been lowered.
-func (c *Command) acquireRunSemaphore(hint *atomic.Pointer[fastSlot], s *commandSettings, now time.Duration) (*fastSlot, bool) {
-	c.lockAndAdvance(now)
-	defer c.mu.Unlock()
-	limit := int64(math.MaxInt64) // the pool has let it in
-	if s.pool == nil {
-		limit = c.settings.Load().limit(setting.SemaphoreSize)
-	}
-	if c.window.current().counts[metrics.Success] >= fastPathThreshold {
-		c.runs.enableSlots()
-	}
-	slot, holders := c.runs.acquire(limit, hint)
-	c.window.notePeak(holders)
-	return slot, holders > 0
-}
-
-// releaseRunSemaphore frees the place of an attempt that will be recorded later.
-func (c *Command) releaseRunSemaphore(a *attempt) {
-	if a.slot == nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-	}
-	c.runs.release(a.slot)
-	a.slot = nil
-	a.holdsSemaphore = false
-}
-
-func (c *Command) acquireFallbackSemaphore(now time.Duration) (*fastSlot, bool) {
-	slot, hint := c.fallbacks.trySlot(0)
-	if slot != nil {
-		return slot, true
-	}
-	c.lockAndAdvance(now)
-	defer c.mu.Unlock()
-	if c.window.current().counts[metrics.FallbackSuccess] >= fastPathThreshold {
-		c.fallbacks.enableSlots()
-	}
-	slot, holders := c.fallbacks.acquire(c.settings.Load().limit(setting.MaxConcurrentFallbacks), hint)
-	return slot, holders > 0
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/fusebox/fusebox/breaker/internal/clock"
 	"github.com/fusebox/fusebox/internal/setting"
@@ -202,8 +201,6 @@ func (r *Registry) log() *slog.Logger {
 	}
 	return slog.Default()
 }
-
-func (r *Registry) now() time.Duration { return r.clock.Now() }
 
 func commandError(name string, err error) error {
 	return fmt.Errorf("breaker: command %q: %w", name, err)

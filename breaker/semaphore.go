@@ -1,11 +1,19 @@
 package breaker
 
 import (
+	"math"
 	"runtime"
 	"sync/atomic"
 	"time"
 	"unsafe"
+
+	"github.com/fusebox/fusebox/internal/setting"
+	"github.com/fusebox/fusebox/metrics"
 )
+
+// fastPathThreshold is how many calls within one bucket earn a gate its lanes. Below that rate
+// the lock is cheap and the memory is better saved.
+const fastPathThreshold = 256
 
 // semaphore limits how many calls are inside at once, exactly.
 //
@@ -227,4 +235,46 @@ func (s *fastSlot) releaseWithSample(outcome sample) bool {
 	s.samples[written%samplesPerSlot] = outcome
 	s.state.Add(oneSample - slotBusy)
 	return true
+}
+
+// acquireRunSemaphore takes a place for an attempt that found no lane. Limits are read under the
+// lock, so that no lane opens under one that has just been lowered.
+func (c *Command) acquireRunSemaphore(hint *atomic.Pointer[fastSlot], s *commandSettings, now time.Duration) (*fastSlot, bool) {
+	c.lockAndAdvance(now)
+	defer c.mu.Unlock()
+	limit := int64(math.MaxInt64) // the pool has let it in
+	if s.pool == nil {
+		limit = c.settings.Load().limit(setting.SemaphoreSize)
+	}
+	if c.window.current().counts[metrics.Success] >= fastPathThreshold {
+		c.runs.enableSlots()
+	}
+	slot, holders := c.runs.acquire(limit, hint)
+	c.window.notePeak(holders)
+	return slot, holders > 0
+}
+
+// releaseRunSemaphore frees the place of an attempt that will be recorded later.
+func (c *Command) releaseRunSemaphore(a *attempt) {
+	if a.slot == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+	}
+	c.runs.release(a.slot)
+	a.slot = nil
+	a.holdsSemaphore = false
+}
+
+func (c *Command) acquireFallbackSemaphore(now time.Duration) (*fastSlot, bool) {
+	slot, hint := c.fallbacks.trySlot(0)
+	if slot != nil {
+		return slot, true
+	}
+	c.lockAndAdvance(now)
+	defer c.mu.Unlock()
+	if c.window.current().counts[metrics.FallbackSuccess] >= fastPathThreshold {
+		c.fallbacks.enableSlots()
+	}
+	slot, holders := c.fallbacks.acquire(c.settings.Load().limit(setting.MaxConcurrentFallbacks), hint)
+	return slot, holders > 0
 }

@@ -8,12 +8,6 @@ import (
 	"github.com/fusebox/fusebox/internal/setting"
 )
 
-const (
-	// never is later than any deadline, and leaves room to add two durations to a time.
-	never   = time.Duration(math.MaxInt64 / 4)
-	longAgo = -never
-)
-
 // settingValues is the value in force for each setting, apart from names and functions. Commands with
 // equal values share them, which keeps an idle command small.
 type settingValues struct {

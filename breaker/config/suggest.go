@@ -1,0 +1,86 @@
+package config
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/fusebox/fusebox/internal/propfile"
+)
+
+func explainUnknown(rest, value string) string {
+	key, _, found := strings.Cut(value, "=")
+	if found && strings.Contains(key, ".") {
+		return `is not a Hystrix setting; in a .properties file, write a space or colon in a key as "\ " or "\:"`
+	}
+	return "is not a Hystrix setting; did you mean " + printable(nearestKey(rest)) + "?"
+}
+
+func nearestKey(rest string) string {
+	const longestWorthComparing = 300
+	var kind string
+	var name, suffix []string
+	segments := strings.Split(rest[max(0, len(rest)-longestWorthComparing):], ".")
+	for i, segment := range segments {
+		word := propfile.Relax(segment)
+		nearestKind, distance := nearest(word, command, pool, collapser)
+		switch {
+		case distance <= 2 && (i == 0 || distance == 0):
+			kind = nearestKind
+		case len(suffix) > 0 || i == len(segments)-1 || isNearAWord(word):
+			suffix = append(suffix, word)
+		default:
+			name = append(name, segment)
+		}
+	}
+	best, lowest := &knownProperties[0], math.MaxInt
+	for i := range knownProperties {
+		cost := knownProperties[i].distanceFrom(kind, suffix)
+		if cost < lowest {
+			best, lowest = &knownProperties[i], cost
+		}
+	}
+	return "hystrix." + best.kind + "." + cmp.Or(strings.Join(slices.Compact(name), "."), defaultName) + "." + best.suffix
+}
+
+func isNearAWord(word string) bool {
+	_, distance := nearest(word, suffixWords...)
+	return distance <= len(word)/6
+}
+
+// distanceFrom compares segment by segment, so that a level left out costs less than a wrong word.
+func (p *property) distanceFrom(kind string, written []string) (cost int) {
+	own := strings.Split(propfile.Relax(p.suffix), ".")
+	unused := slices.Clone(own)
+	for i, word := range written {
+		match, distance := nearest(word, own...)
+		if i == len(written)-1 {
+			match = own[len(own)-1]
+			// A unit that is left out, as in sleepWindow, is as near as a slip of one letter.
+			distance = 3 * levenshtein.ComputeDistance(word, match)
+			if len(word) >= len("timeout") && strings.HasPrefix(match, word) {
+				distance = min(distance, 3)
+			}
+		}
+		cost += distance
+		unused = slices.DeleteFunc(unused, func(w string) bool { return w == match })
+	}
+	if p.kind != kind {
+		cost++
+	}
+	return cost + len(unused)
+}
+
+func nearest(word string, candidates ...string) (best string, distance int) {
+	distance = math.MaxInt
+	for _, candidate := range candidates {
+		d := levenshtein.ComputeDistance(word, candidate)
+		if d < distance {
+			best, distance = candidate, d
+		}
+	}
+	return best, distance
+}
