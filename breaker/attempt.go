@@ -8,45 +8,53 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// attempt is one try at the dependency. It is admitted, runs, is concluded and is recorded.
+// attempt is one try at the dependency. It goes through four steps: it is admitted (this file), it
+// runs (run.go), it is concluded (outcome.go) and it is recorded (recorder.go).
 type attempt struct {
 	command  *Command
 	settings *commandSettings
-	// admittedBy is the circuit's phase that let the attempt through, if one did. The circuit
-	// ignores the outcome once that phase has ended.
+	// admittedBy is the generation of the circuit that let the attempt through, or nil if none did. The
+	// circuit ignores the outcome once that generation has ended.
 	admittedBy *generation
-	// requestedAt is when the attempt was asked for, and began when its function started: later,
-	// after a queue.
+	// requestedAt is when the call asked to be admitted, and startedAt is when its function started.
+	// The two differ only if the attempt waited in a pool's queue.
 	requestedAt, startedAt, endedAt time.Duration
-	// latency is the attempt's latency. For a stream it is shorter than from began to end.
+	// latency is how long the function took. For a stream it covers only the opening, and so is less
+	// than endedAt minus startedAt.
 	latency time.Duration
 	// ticket is the attempt's place in its pool's queue, while it has one.
 	ticket *ticket
-	// slot is the attempt's way out of the command's gate, if it has one.
+	// slot is the fast slot that the attempt holds in the command's run semaphore, if it got one.
 	slot *fastSlot
-	// fallbackSlot is set if the attempt was counted by claiming a place for its fallback.
+	// fallbackSlot is set when a short circuit was counted by claiming a fast slot for its fallback.
+	// The fallback then runs in that slot.
 	fallbackSlot *fastSlot
-	// context is the function's, unless that is the caller's own.
+	// context is the context given to the function, or nil if the function got the caller's own.
 	context *callContext
-	// progress is set if the work says when it is waiting for the dependency.
+	// progress is set for a [Permit], whose holder reports when it is waiting for the dependency.
 	progress *progress
-	// retryAfter is how long the dependency asked to be left alone.
+	// retryAfter is how long the dependency asked callers to wait before trying again.
 	retryAfter time.Duration
 
 	outcome metrics.Outcome
 	verdict verdict
-	// ran is whether the function started, and holdsSemaphore whether it still counts as active.
+	// ran is whether the function started. holdsSemaphore is whether the attempt still has its place in
+	// the run semaphore, and so counts as active.
 	ran, holdsSemaphore bool
-	// pastDeadline is whether the timeout passed before the function returned, and abandoned whether
-	// the caller did not wait for it.
+	// pastDeadline is whether the timeout passed before the function returned. abandoned is whether the
+	// caller stopped waiting while the function was still running.
 	pastDeadline, abandoned bool
-	callerLeft              bool
-	forcedOpen              bool
-	// answerStarted is whether an answer has begun to arrive, and heard whether the circuit knows.
+	// callerLeft is whether the caller's context ended first.
+	callerLeft bool
+	// forcedOpen is whether [ForceOpen] refused the attempt.
+	forcedOpen bool
+	// answerStarted is whether a streamed answer has begun to arrive, and answerRecorded is whether the
+	// circuit has been told so.
 	answerStarted, answerRecorded bool
 }
 
-// admit decides, without waiting, whether the attempt runs, queues or is refused.
+// admit decides, without waiting, whether the attempt runs, queues or is refused. Afterwards a.ran
+// is set if it may run, a.ticket is set if it must queue, and otherwise a.outcome says why not.
 func (a *attempt) admit(ctx context.Context, c *Command) {
 	s := c.settings.Load()
 	a.command = c
@@ -97,7 +105,7 @@ func (a *attempt) tryToProbe() {
 	a.admittedBy = c.circuit.admitProbe(a.settings.settingValues, a.requestedAt)
 	c.publishState(a.requestedAt)
 	c.unlockAndRunHooks()
-	// The hooks' time is not the function's.
+	// The clock starts again, so that time spent in hooks does not count toward the timeout.
 	a.requestedAt = c.registry.now()
 	a.endedAt = a.requestedAt
 }
@@ -118,20 +126,21 @@ func (a *attempt) releasePool() {
 	}
 }
 
-// acquireSemaphore takes the command's own place, which only an inline attempt can be denied.
+// acquireSemaphore takes a place in the command's run semaphore. Only an inline attempt can be
+// refused here. One that a pool has admitted takes a place so that it counts as active.
 func (a *attempt) acquireSemaphore(now time.Duration) {
 	slot, hint := a.command.runs.trySlot(0)
 	a.ran = true
 	if slot == nil {
 		slot, a.ran = a.command.acquireRunSemaphore(hint, a.settings, now)
-		a.outcome = metrics.SemaphoreRejected
+		a.outcome = metrics.SemaphoreRejected // If the attempt runs, conclude replaces this.
 	}
 	a.slot = slot
 	a.holdsSemaphore = a.ran
 	a.startedAt = now
 }
 
-// waitInQueue waits in the pool's queue, until the deadline at most.
+// waitInQueue waits until the pool has room, the timeout passes or ctx ends.
 func (a *attempt) waitInQueue(ctx context.Context) {
 	r := a.command.registry
 	p := a.settings.pool
@@ -156,7 +165,7 @@ func (a *attempt) waitInQueue(ctx context.Context) {
 	}
 }
 
-// initialDeadline returns when the timeout passes, as it stood at the start.
+// initialDeadline returns when the timeout passes if nothing extends it.
 func (a *attempt) initialDeadline() time.Duration {
 	timeout := a.settings.duration(setting.Timeout)
 	if timeout != 0 {
@@ -165,7 +174,7 @@ func (a *attempt) initialDeadline() time.Duration {
 	return never
 }
 
-// currentDeadline returns when the timeout passes, which a permit may have put off.
+// currentDeadline returns when the timeout passes, including any extension by a [Permit].
 func (a *attempt) currentDeadline() time.Duration {
 	if a.context != nil {
 		return a.context.currentDeadline()

@@ -16,9 +16,10 @@ import (
 type batcher[K comparable, V any] struct {
 	owner *Collapser[K, V]
 
-	// mu also guards the batches' keys and waiters.
+	// mu protects the fields below, and the waiters of every batch.
 	mu sync.Mutex
-	// Batches leave on ticks counted from the first key, though no timer runs while there is none.
+	// Batches are sent at multiples of the BatchDelay after firstKeyAt, as a ticker would send them. A
+	// timer runs only while a batch is open.
 	firstKeyAt time.Duration
 	open       map[string]*batch[K, V] // by shard
 }
@@ -60,7 +61,8 @@ func (b *batcher[K, V]) get(ctx context.Context, key K) (value V, err error) {
 	return value, nil
 }
 
-// join returns the batch that took the key, and its keys if that filled it.
+// join adds a key to the shard's open batch and returns that batch, or nil if the key is a duplicate
+// that cannot be shared. If the batch is now full, join seals it and returns its keys too.
 func (b *batcher[K, V]) join(ctx context.Context, shard string, key K) (joined *batch[K, V], full []K) {
 	v := b.owner.core.settings.Load()
 	b.mu.Lock()
@@ -105,6 +107,7 @@ func (b *batcher[K, V]) openBatch(ctx context.Context, shard string, v *settingV
 }
 
 // seal closes a batch to new keys and returns those that it has, or nil if it was closed already.
+// The caller holds b.mu.
 func (b *batcher[K, V]) seal(sealed *batch[K, V]) []K {
 	if b.open[sealed.shard] != sealed {
 		return nil
@@ -114,6 +117,8 @@ func (b *batcher[K, V]) seal(sealed *batch[K, V]) []K {
 	return slices.AppendSeq(make([]K, 0, len(sealed.waiters)), maps.Keys(sealed.waiters))
 }
 
+// leave takes a caller who has given up out of a batch. If that was the last one, it cancels the
+// batch.
 func (b *batcher[K, V]) leave(left *batch[K, V], key K, cause error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -141,7 +146,8 @@ func (b *batcher[K, V]) send(sealed *batch[K, V], keys []K) {
 
 	var fallback func(context.Context, error) (map[K]V, error)
 	if config.Fallback != nil {
-		// Run may outlive its timeout, and may be sorting its keys meanwhile.
+		// The fallback gets its own copy, because Run may outlive its timeout and still be changing the
+		// keys.
 		own := slices.Clone(keys)
 		fallback = func(ctx context.Context, cause error) (map[K]V, error) { return config.Fallback(ctx, own, cause) }
 	}

@@ -13,8 +13,8 @@ import (
 	m "github.com/fusebox/fusebox/metrics"
 )
 
-// A command that has been busy buffers outcomes without its lock. These tests make it busy, and
-// then check that nobody can tell.
+// A command that has been busy buffers outcomes without its lock. These tests make it busy, and then
+// check that the buffering cannot be seen from outside.
 
 const busy = 300
 
@@ -136,7 +136,7 @@ func TestShortCircuitIsCountedWhileItsFallbackRuns(t *testing.T) {
 				}
 				return "copy", nil
 			}
-			// One goroutine makes them all, so that the last finds the lane of the others.
+			// One goroutine makes them all, so that the last finds the fast slot of the others.
 			go func() {
 				for i := range earlier + 1 {
 					slow = i == earlier

@@ -37,7 +37,7 @@ func DoCached[K comparable, T any](
 	arrived, last := shared.await(ctx)
 	if !arrived {
 		entry.addEvents(command.registry.now()-start, metrics.Cancelled)
-		// The last one's cancellation ends the run, which counts it.
+		// The last caller to leave cancels the run, and the run then counts that cancellation itself.
 		if !last {
 			command.count(metrics.Cancelled, 1)
 		}
@@ -56,7 +56,7 @@ func ClearCache[K comparable](ctx context.Context, command *Command, key K) {
 	scopeOf(ctx).forget(cacheKey{command, key})
 }
 
-// cacheKey's owner is a command or a collapser.
+// cacheKey identifies a cached result. Its owner is a command or a collapser.
 type cacheKey struct{ owner, key any }
 
 type cacheEntry struct {
@@ -66,7 +66,7 @@ type cacheEntry struct {
 	runLog logEntry
 }
 
-// sharedRun is one caller's share in a cached run.
+// sharedRun is one caller's handle on a cached run, which several callers may be waiting for.
 type sharedRun[T any] struct {
 	scope  *scope
 	key    cacheKey
@@ -76,7 +76,8 @@ type sharedRun[T any] struct {
 	first bool
 }
 
-// joinRun makes the entry before anything runs, so that racing callers cannot both start.
+// joinRun adds the caller to the run for a key. It makes the cache entry before anything runs, so
+// that of two racing callers only one starts the run.
 func joinRun[T any](ctx context.Context, r *Registry, key cacheKey) (sharedRun[T], error) {
 	shared := sharedRun[T]{scope: scopeOf(ctx), key: key}
 	if shared.scope == nil {
@@ -87,7 +88,9 @@ func joinRun[T any](ctx context.Context, r *Registry, key cacheKey) (sharedRun[T
 	shared.entry = shared.scope.cache[key]
 	if shared.entry == nil {
 		future := newFuture[T](context.WithoutCancel(ctx), r)
-		// The result serves the whole request. Work that is detached from that is on its own.
+		// An open result may be used by anyone in the request, so it lasts until the request ends. That
+		// does not apply to a caller whose context is detached from the request, or once the request is
+		// over.
 		if ctx.Done() != nil && shared.scope.request.Done() != nil && shared.scope.request.Err() == nil {
 			future.owner = shared.scope.request
 		}
@@ -121,7 +124,8 @@ func (r *sharedRun[T]) await(ctx context.Context) (arrived, last bool) {
 		r.entry.waiters--
 		return false, false
 	}
-	// A result that has just come is taken, or it would be neither used nor closed.
+	// If the result has just arrived, the caller takes it after all. Otherwise nobody would use or
+	// close it.
 	if !r.future.abort(ctx.Err()) {
 		return true, false
 	}

@@ -7,22 +7,24 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// call is what one caller lives through: an attempt, and then perhaps a fallback. Under Do it
-// lives on the caller's stack.
+// call is one use of a command by one caller: an attempt, and then perhaps a fallback. Under [Do] it
+// stays on the caller's stack, so it costs no allocation.
 type call struct {
 	attempt attempt
 	// logEntry is the call's line in the request log, if it has one.
 	logEntry *logEntry
-	// functionParent, if set, is what the function's context descends from, in place of the
-	// context that the call waits on.
+	// functionParent, if set, is the parent of the function's context, in place of the context that the
+	// call waits on. It lets [Future.Cancel] release the waiters without interrupting the function.
 	functionParent context.Context
 	// permit is set for a call that goes on after its function has returned.
 	permit *Permit
-	// heedsContext is whether the function needs no goroutine of its own for its caller to be released.
+	// heedsContext is whether the function is sure to return when its context ends. Such a function can
+	// run on the caller's goroutine and still release the caller at the timeout.
 	heedsContext bool
 }
 
-// Beside its outcome, a call is counted under what came of its fallback. These stand in for that.
+// A call is counted under its attempt's outcome and also under its fallback's. These two values take
+// the place of the fallback's outcome when there is none to count yet, or none at all.
 const (
 	fallbackPending = metrics.NumOutcomes + iota
 	noFallbackNeeded
@@ -36,7 +38,8 @@ func (c *call) begin(ctx context.Context, command *Command) {
 	c.attempt.admit(ctx, command)
 }
 
-// complete takes a call that has begun to its result.
+// complete does the rest of a call after begin: it waits in the queue, runs the function, records
+// the attempt and runs the fallback.
 func complete[T any](
 	ctx context.Context, c *call, fn func(context.Context) (T, error), fallback func(context.Context, error) (T, error),
 ) (value T, err error) {
@@ -61,7 +64,8 @@ func complete[T any](
 	if fallback == nil {
 		fallback = groupFallback[T](a)
 	}
-	// The circuit and the figures do not wait for a slow fallback.
+	// The attempt is recorded before the fallback runs, so that a slow fallback cannot delay the
+	// circuit or the metrics.
 	fallbackOutcome := c.fallbackOutcome(fallback != nil)
 	c.record(fallbackOutcome)
 	if fallbackOutcome != fallbackPending {
@@ -73,7 +77,8 @@ func complete[T any](
 	return runFallback(ctx, c, err, fallback)
 }
 
-// fallbackOutcome returns what follows from the attempt's outcome.
+// fallbackOutcome returns fallbackPending if the fallback should run, and otherwise the reason why
+// it does not.
 func (c *call) fallbackOutcome(hasFallback bool) metrics.Outcome {
 	a := &c.attempt
 	switch {

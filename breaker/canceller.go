@@ -8,20 +8,24 @@ import (
 	"github.com/fusebox/fusebox/breaker/internal/clock"
 )
 
-// canceller is the part of a callContext that is made on demand: a standard context, and the means
-// to end it with any error at any time. Package context has no such function, but it lets a parent
-// with an AfterFunc method decide when its child ends, and gives the child the parent's error. So
-// the canceller is that parent.
+// canceller is the part of a callContext that is made only when somebody waits on it. It holds a
+// standard context, and can end that context with any error at any time.
 //
-// It must not refer to its callContext, other than by an alarm that is set: see [parentLink].
+// Package context has no function for that. However, a parent with an AfterFunc method decides when
+// its child ends, and the child takes the parent's error. So the canceller acts as the parent of the
+// standard context.
+//
+// A canceller must not refer to its callContext, except through a running timer, or the context
+// could never be collected: see [parentLink].
 type canceller struct {
 	standard context.Context
 	parent   context.Context
 	// cancelStandard is what package context gave to AfterFunc.
 	cancelStandard func()
-	// shared is set on the cancellers that stand for many contexts.
+	// shared is set on endedByReturn and endedByExpiry, which many contexts use at once.
 	shared bool
 
+	// mu protects the fields below.
 	mu     sync.Mutex
 	reason cancelReason
 	err    error
@@ -37,7 +41,7 @@ const (
 	byCaller
 )
 
-// These serve the contexts that ended before anybody waited on them.
+// A context that ends before anybody has waited on it uses one of these, which saves an allocation.
 var (
 	endedByReturn = endedCanceller(byReturn, context.WithCancel)
 	endedByExpiry = endedCanceller(byExpiry, func(parent context.Context) (context.Context, context.CancelFunc) {
@@ -59,14 +63,15 @@ func newCanceller(parent context.Context) *canceller {
 	return c
 }
 
-// neverDone only has to be other than nil, or package context would not call AfterFunc.
+// neverDone is never closed. It only has to be other than nil, or package context would not call
+// AfterFunc.
 var neverDone = make(chan struct{})
 
 func (c *canceller) Deadline() (time.Time, bool) { return time.Time{}, false }
 func (c *canceller) Done() <-chan struct{}       { return neverDone }
 func (c *canceller) Value(key any) any           { return c.parent.Value(key) }
 
-// Err is called only by cancelStandard, and so under the lock.
+// Err takes no lock, because only cancelStandard calls it, and that runs with c.mu held.
 func (c *canceller) Err() error { return c.err }
 
 func (c *canceller) AfterFunc(f func()) (stop func() bool) {

@@ -8,36 +8,41 @@ import (
 	"github.com/fusebox/fusebox/internal/setting"
 )
 
-// circuit is the state machine. It is told what attempts say about the dependency, and knows
-// nothing of how they ran or are counted. The command's lock guards all but the reading of phase.
+// circuit is the state machine: closed, open or half-open. It is told what each attempt showed about
+// the dependency, and knows nothing of how attempts run or are counted.
+//
+// Command.mu protects it, except that generation may be loaded without the lock.
 type circuit struct {
 	generation atomic.Pointer[generation]
 	stats      circuitStats
 }
 
-// generation is one stay of a circuit in a state. An attempt carries the phase that admitted it, and is
-// ignored once that has ended, so a slow call cannot decide a later one.
+// generation is one period that a circuit spends in one state. Every change of state starts a new
+// one. An attempt remembers the generation that admitted it, and its outcome is ignored once that
+// generation has ended, so a slow call from an earlier state cannot decide the present one.
 type generation struct {
 	state State
-	// openedAt is when an open phase began.
+	// openedAt is when the circuit opened. It is set only in the open state.
 	openedAt time.Duration
-	// nextProbe is the time from which on the phase admits a probe. It is read without the lock.
+	// nextProbe is the earliest time at which a probe is admitted. It is read without the lock.
 	nextProbe atomic.Int64
 	// failedProbes counts the failed probes since the circuit was last closed.
 	failedProbes int32
-	// jitter is the share, from 0 to 1, of the most that chance takes off a sleep.
+	// jitter is a random number from 0 to 1. It shortens a sleep that has backed off by up to a
+	// quarter.
 	jitter float32
-	// retryAfter is how long the dependency asked to be left alone.
+	// retryAfter is how long the dependency asked callers to wait before trying again.
 	retryAfter time.Duration
 	// probesAdmitted counts the probes that are running or have passed.
 	probesAdmitted, probesPassed int32
 }
 
-// attemptSummary is what one attempt says about the dependency.
+// attemptSummary is what the circuit needs to know about one attempt.
 type attemptSummary struct {
 	verdict verdict
 	slow    bool
-	// earlyAnswer is an answer that is still arriving, and followsEarlyAnswer how that attempt then ended.
+	// A streamed attempt is reported twice. earlyAnswer marks the first report, when its answer begins
+	// to arrive, and followsEarlyAnswer marks the second, when it ends.
 	earlyAnswer, followsEarlyAnswer bool
 	startedAt, endedAt              time.Duration
 	retryAfter                      time.Duration
@@ -60,7 +65,8 @@ func (c *circuit) open(v *settingValues, failedProbes int32, retryAfter, now tim
 	c.generation.Store(gen)
 }
 
-// scheduleProbe works out an open phase's sleep, also anew when the settings change.
+// scheduleProbe works out when an open circuit admits its next probe. The sleep doubles with each
+// failed probe, up to MaxSleepWindow. It is called again when the settings change.
 func (gen *generation) scheduleProbe(v *settingValues) {
 	shortest, longest := v.duration(setting.SleepWindow), v.duration(setting.MaxSleepWindow)
 	sleep := shortest
@@ -72,7 +78,7 @@ func (gen *generation) scheduleProbe(v *settingValues) {
 	gen.nextProbe.Store(int64(gen.openedAt + max(sleep, min(gen.retryAfter, v.duration(setting.MaxRetryAfter)))))
 }
 
-// reconfigure takes in new settings.
+// reconfigure adapts the circuit to new settings. Its first call starts the circuit, closed.
 func (c *circuit) reconfigure(v *settingValues) {
 	gen := c.generation.Load()
 	switch {
@@ -83,8 +89,8 @@ func (c *circuit) reconfigure(v *settingValues) {
 	}
 }
 
-// admitProbe returns the phase that admits an attempt which found the circuit wanting a probe,
-// or nil if another was quicker.
+// admitProbe is called for an attempt that found a probe to be due. It returns the generation that
+// admits the attempt, or nil if another attempt became the probe first.
 func (c *circuit) admitProbe(v *settingValues, now time.Duration) *generation {
 	gen := c.generation.Load()
 	switch {
@@ -96,22 +102,23 @@ func (c *circuit) admitProbe(v *settingValues, now time.Duration) *generation {
 		gen = &generation{state: HalfOpen, failedProbes: gen.failedProbes}
 		gen.nextProbe.Store(int64(longAgo))
 	case int64(gen.probesAdmitted) >= v.number(setting.Probes):
-		gen.probesAdmitted = gen.probesPassed // The running ones have had their time.
+		gen.probesAdmitted = gen.probesPassed // The running probes are overdue, so others may take their places.
 	}
 	gen.probesAdmitted++
 	if int64(gen.probesAdmitted) >= v.number(setting.Probes) {
-		// A probe that hangs must not hold the circuit for ever. Its outcome still counts,
-		// though, or a dependency that is merely slow could never close it.
+		// If the probes hang, more are admitted after this time, so that the circuit cannot stay half-open
+		// for ever. The late ones still count, or a dependency that is merely slow could never close it.
 		gen.nextProbe.Store(int64(now + max(v.duration(setting.Timeout)+v.duration(setting.SleepWindow), time.Second)))
 	}
 	c.generation.Store(gen)
 	return gen
 }
 
-// record lets an attempt that has ended move the circuit.
+// record takes in the result of an attempt, and changes the circuit's state if that calls for it.
 func (c *circuit) record(v *settingValues, admittedBy *generation, summary *attemptSummary) {
 	switch {
 	case admittedBy != c.generation.Load():
+		// The state has changed since the attempt was admitted.
 	case admittedBy.state == HalfOpen:
 		c.recordProbe(v, admittedBy, summary)
 	case summary.verdict != verdictNone:
@@ -125,8 +132,9 @@ func (c *circuit) record(v *settingValues, admittedBy *generation, summary *atte
 func (c *circuit) recordProbe(v *settingValues, gen *generation, summary *attemptSummary) {
 	switch {
 	case summary.followsEarlyAnswer && summary.verdict != verdictFailed:
-		return // It has passed already.
+		return // The probe passed when its answer began.
 	case summary.verdict == verdictNone:
+		// The probe was cancelled or refused, so the next call becomes the probe.
 		gen.probesAdmitted = max(gen.probesPassed, gen.probesAdmitted-1)
 	case summary.failedOrSlow():
 		c.open(v, gen.failedProbes+1, summary.retryAfter, summary.endedAt)
@@ -143,8 +151,9 @@ func (c *circuit) recordProbe(v *settingValues, gen *generation, summary *attemp
 	}
 }
 
-// stableUntil returns the time until which no prompt answer can move the circuit. Such answers
-// may be told late, through addAnswers, as long as that is before any other evidence.
+// stableUntil returns the time until which a success that is not slow cannot change the circuit's
+// state. Until then such successes may be buffered and passed to addAnswers later, provided that
+// this happens before any other result is recorded.
 func (c *circuit) stableUntil(v *settingValues) time.Duration {
 	switch {
 	case !v.on(setting.CircuitEnabled):
@@ -155,6 +164,7 @@ func (c *circuit) stableUntil(v *settingValues) time.Duration {
 	return c.stats.stableUntil(v)
 }
 
+// addAnswers records n buffered successes.
 func (c *circuit) addAnswers(n int64) {
 	if c.generation.Load().state == Closed {
 		c.stats.addAnswers(n)

@@ -6,9 +6,9 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-// A success may be buffered on the strength of stableUntil, and only reach its lane after errors
-// on other cores have been judged. No test through the API can hold a goroutine at that point, so
-// this one tries every small case on the circuit itself.
+// A success may be buffered because stableUntil allowed it, and yet reach its fast slot only after
+// errors on other cores have been recorded. No test through the API can hold a goroutine at that
+// point, so this one tries every small case on the circuit itself.
 func TestLateRecordedSuccessCannotHaveOpenedAStableCircuit(t *testing.T) {
 	v := NewRegistry().Command("Get", VolumeThreshold(6)).settings.Load().settingValues
 	stableCases := 0

@@ -8,18 +8,20 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// circuitStats is what a closed circuit has heard of its dependency. Unlike a command's figures, it
-// leaves out our own refusals, and starts anew when the circuit closes.
+// circuitStats is the counts from which a closed circuit decides whether to open. They are kept
+// apart from the command's metrics (window.go) because they leave out our own refusals, and are
+// reset when the circuit closes.
 type circuitStats struct {
-	// buckets is those of the window in which something was heard, oldest first.
+	// buckets holds the rolling window, oldest first. A period with no attempts has no bucket.
 	buckets []statsBucket
 	total   callCounts
-	// streak counts the latest attempts that all failed or were slow. The first ended at streakSince.
+	// streak is how many attempts in a row have failed or been slow. The first of them ended at
+	// streakSince.
 	streak      int64
 	streakSince time.Duration
-	// failedMidAnswer is how many of them failed after an early answer.
+	// failedMidAnswer is how many attempts of the streak failed after their answer had begun to arrive.
 	failedMidAnswer int64
-	// The dependency last asked, at retryAskedAt, to be left alone for retryAfter.
+	// At retryAskedAt, the dependency last asked callers to wait for retryAfter.
 	retryAskedAt, retryAfter time.Duration
 }
 
@@ -45,13 +47,14 @@ func (s *circuitStats) add(v *settingValues, summary *attemptSummary) {
 		s.count(callCounts{errors: 1})
 		s.failedMidAnswer++
 	case summary.slow:
-		return // That has been heard.
+		return // It was counted as slow when its answer began.
 	}
 	switch {
 	case summary.failedOrSlow():
 		s.extendStreak(summary)
 	case summary.earlyAnswer:
-		// A good start says nothing against answers that started well and then broke off.
+		// An answer that has only begun may yet fail, so it does not clear the part of the streak that
+		// also began well and then failed.
 		s.streak = min(s.streak, s.failedMidAnswer)
 	default:
 		s.streak, s.failedMidAnswer = 0, 0
@@ -104,14 +107,16 @@ func (s *circuitStats) advance(v *settingValues, now time.Duration) {
 	s.buckets = append(slices.Delete(s.buckets, 0, expired), statsBucket{endsAt: endsAt})
 }
 
-// shouldTrip reports whether the circuit should open, given the evidence that was added last.
+// shouldTrip reports whether the circuit should open. last is the attempt that was added last.
 func (s *circuitStats) shouldTrip(v *settingValues, last *attemptSummary) bool {
 	volume := v.number(setting.VolumeThreshold)
 	if s.total.calls < volume {
 		return s.streak >= volume
 	}
-	// The window has calls enough to go by, so a streak must be more than chance would give under
-	// a low VolumeThreshold, and more than the calls that one broken connection took with it.
+	// The window holds enough calls for its percentages to count, so a streak opens the circuit only on
+	// two conditions. It must reach the default VolumeThreshold, since a shorter one can be chance. And
+	// its last attempt must have started after its first ended, since one broken connection can fail
+	// many calls at once.
 	longStreak := s.streak >= max(volume, setting.Table[setting.VolumeThreshold].Default) && last.startedAt >= s.streakSince
 	return longStreak || s.isOverAThreshold(v)
 }
@@ -122,8 +127,9 @@ func (s *circuitStats) isOverAThreshold(v *settingValues) bool {
 		(total.slow > 0 && 100*total.slow >= v.number(setting.SlowCallThreshold)*total.calls)
 }
 
-// stableUntil returns the time until which answers only make a good window better. Before the
-// volume is reached, the answer that reaches it can open the circuit.
+// stableUntil returns the time until which further successes cannot open the circuit. That needs the
+// window to have reached the VolumeThreshold, because the success that reaches it can open the
+// circuit.
 func (s *circuitStats) stableUntil(v *settingValues) time.Duration {
 	if len(s.buckets) == 0 || s.total.calls < v.number(setting.VolumeThreshold) || s.isOverAThreshold(v) {
 		return longAgo

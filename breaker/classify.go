@@ -17,7 +17,7 @@ const (
 	AsUsual Class = iota
 	// AsFailure counts against the dependency, and runs the fallback.
 	AsFailure
-	// AsBadRequest is an answer that blames the caller, such as "not found". No fallback runs.
+	// AsBadRequest is an answer that says the request was wrong, such as "not found". No fallback runs.
 	AsBadRequest
 	// AsSuccess is an answer like any other. No fallback runs.
 	AsSuccess
@@ -34,9 +34,9 @@ func (class Class) Mark(err error) error {
 	return &markedError{err, class}
 }
 
-// BadRequest marks an error as the caller's fault, such as a record that does not exist. The
-// dependency has answered, so the call speaks for it, and the fallback does not run. It is
-// short for AsBadRequest.Mark.
+// BadRequest marks an error as the caller's fault, such as asking for a record that does not exist.
+// The dependency has answered, so the circuit takes the call as a sign of health, and the fallback
+// does not run. It is short for AsBadRequest.Mark.
 func BadRequest(err error) error { return AsBadRequest.Mark(err) }
 
 // IsBadRequest reports whether [BadRequest] marked err or an error that it wraps.
@@ -95,7 +95,8 @@ func (c *Command) classify(s *commandSettings, err error) Class {
 	return class
 }
 
-// isListed looks for the type of each error in a tree, and for the text of those that wrap nothing.
+// isListed reports whether a list of [BadRequestErrors] matches err or any error that it wraps.
+// Every error is matched by its type, and one that wraps nothing is also matched by its text.
 func isListed(list string, err error) bool {
 	value := reflect.ValueOf(err)
 	// A nil pointer in an error is a common slip, and its methods would panic.

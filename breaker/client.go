@@ -2,8 +2,8 @@ package breaker
 
 import "context"
 
-// Client protects every method of an API, usually an interface, and has one stand-in for all of
-// them. It is Feign's client with a fallback factory.
+// Client protects every method of an API, usually an interface, and has one fallback implementation
+// for all of them. It corresponds to a Feign client with a fallback factory.
 type Client[API any] struct {
 	registry    *Registry
 	name        string

@@ -136,13 +136,14 @@ func (c *Collapser[K, V]) ClearCache(ctx context.Context, key K) {
 	scopeOf(ctx).forget(cacheKey{c, key})
 }
 
-// collapserCore is the settings and figures of the collapsers with one name.
+// collapserCore holds the settings and metrics that all collapsers with one name share.
 type collapserCore struct {
 	registry *Registry
-	// The registry's lock guards its options.
+	// Registry.mu protects the options in configurable.
 	configurable
 	settings atomic.Pointer[settingValues]
 
+	// mu protects window.
 	mu     sync.Mutex
 	window window
 }
@@ -153,7 +154,7 @@ func (r *Registry) registerCollapser(name string, options optionList) *collapser
 	c := r.collapsers[name]
 	if c == nil {
 		c = &collapserCore{registry: r, configurable: configurable{name: name, kind: setting.OfCollapser}}
-		// One that finds no room still works, and is only left out of snapshots and reloads.
+		// Past MaxCommands a collapser still works, but is left out of snapshots and reloads.
 		if r.hasRoom(name, len(r.collapsers)) {
 			r.collapsers[name] = c
 		}
@@ -163,7 +164,7 @@ func (r *Registry) registerCollapser(name string, options optionList) *collapser
 	return c
 }
 
-// applySettings needs the registry's lock.
+// applySettings swaps in the settings that the layers resolve to. The caller holds Registry.mu.
 func (c *collapserCore) applySettings() {
 	v := c.registry.valuesOf(&c.configurable)
 	c.settings.Store(v)

@@ -12,37 +12,43 @@ import (
 // Command is one protected operation, with its own circuit and figures. Get one from
 // [Registry.Command] and run it with [Do]. It is safe for concurrent use.
 type Command struct {
-	// What a refusal reads comes first, so that it touches few cache lines.
+	// The fields that a refused call reads come first, so that it touches few cache lines.
 	err      error
 	registry *Registry
 	settings atomic.Pointer[commandSettings]
-	// bufferShortCircuitsUntil is the time until which an outcome can be buffered, because the window need not roll.
+	// bufferShortCircuitsUntil is the time until which a short circuit may be counted without the lock.
+	// It is at most the end of the window's newest bucket.
 	bufferShortCircuitsUntil atomic.Int64
 	shortCircuits            shortCircuitCounter
 	circuit                  circuit
-	// bufferSuccessesUntil is bufferShortCircuitsUntil for successes, which must also not move the circuit.
+	// bufferSuccessesUntil is the same for successes. It also ends when a success could change the
+	// circuit's state.
 	bufferSuccessesUntil atomic.Int64
-	runs, fallbacks      semaphore
-	// The registry's lock guards its options.
+	// runs limits and counts the functions that are running, and fallbacks does so for the fallbacks.
+	runs, fallbacks semaphore
+	// Registry.mu protects the options in configurable.
 	configurable
 
-	// requestedByCode is whether the program has asked for the command, and not only a file named it.
+	// requestedByCode is whether [Registry.Command] has returned this command. One that only a settings
+	// file names is removed when the file stops naming it.
 	requestedByCode atomic.Bool
 
-	// mu guards what follows, the circuit, and the gates' slow paths.
+	// mu protects the fields below, the circuit, and the parts of runs and fallbacks that are not
+	// atomic.
 	mu     sync.Mutex
 	window window
 	hangs  hangDetector
-	// lastState and observed are the states that were announced last.
+	// These are the two results of states when publishState last ran.
 	lastState, lastObserveOnlyState State
 	hooksRunning                    bool
 	openSince                       time.Duration
-	// pendingChanges is those that the hooks have yet to hear of. Only the goroutine that set
-	// hooksRunning calls them, which keeps them in order.
+	// pendingChanges holds the changes that have not yet been passed to the hooks. Only the goroutine
+	// that set hooksRunning calls the hooks, which keeps the changes in order.
 	pendingChanges []StateChange
 }
 
-// Name returns the name that the command was made with. A byte that is not UTF-8 is written as \xff is.
+// Name returns the name that the command was made with. Any byte that is not valid UTF-8 appears as
+// an escape, such as \xff.
 func (c *Command) Name() string { return c.name }
 
 // Err returns what was wrong with the command's name or options, or nil. Every call of
@@ -63,8 +69,9 @@ func (c *Command) Configure(options ...Option) error {
 	return nil
 }
 
-// Unconfigure takes back what [Command.Configure] gave to the settings of some options, whatever
-// their values, so that the weaker layers decide again. With no options it takes back everything.
+// Unconfigure undoes [Command.Configure] for the settings that the given options name, so that the
+// weaker layers decide them again. The options' values are ignored. With no options it undoes
+// everything.
 func (c *Command) Unconfigure(options ...Option) {
 	if c.err != nil {
 		return
@@ -102,6 +109,8 @@ func (c *Command) Settings() []Setting {
 	return list
 }
 
+// hasCodeOptions reports whether [Registry.Command] has already been given all of these options. It
+// takes no lock.
 func (c *Command) hasCodeOptions(options optionList) bool {
 	known := c.settings.Load().codeOptions
 	for _, o := range options {

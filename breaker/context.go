@@ -18,16 +18,18 @@ type callContext struct {
 	movedDeadline atomic.Int64
 	// canceller is nil until it is needed.
 	canceller atomic.Pointer[canceller]
-	// reportedDeadline is what Deadline returned first.
+	// reportedDeadline is what Deadline first returned, so that later calls return exactly the same.
 	reportedDeadline atomic.Pointer[time.Time]
-	// outlasting counts the contexts from Outlast, in calls within this one, that are in use.
+	// outlasting counts the contexts from [Outlast] that nested calls have made and not yet cancelled.
+	// While there are any, this context must stay alive after its function returns.
 	outlasting      atomic.Int32
 	belongsToPermit bool
-	// neverExpires is for a permit whose timeout does not interrupt.
+	// neverExpires is set for a permit whose timeout does not end its context.
 	neverExpires bool
 }
 
-// callContextKey finds the nearest call around a context.
+// callContextKey is the key under which a context gives the callContext of the innermost call around
+// it.
 type callContextKey struct{}
 
 // currentDeadline returns when the timeout passes.
@@ -49,13 +51,14 @@ func (c *callContext) expiry() time.Duration {
 
 func (c *callContext) Deadline() (time.Time, bool) {
 	parentDeadline, parentHasOne := c.parent.Deadline()
-	// A deadline that no longer holds must go: it would fail dials, and a child with a later one
-	// would set no timer.
+	// A deadline that has been moved or lifted must not be reported. Once past, it would fail every
+	// dial, and a child context with a later deadline would rely on it and set no timer of its own.
 	if c.deadline == never || c.neverExpires || c.movedDeadline.Load() != 0 {
 		return parentDeadline, parentHasOne
 	}
 	if c.reportedDeadline.Load() == nil {
-		// This counts from now, since the wall clock may have been set since the epoch.
+		// The deadline is counted from now and not from the epoch, because the wall clock may have been
+		// changed since then.
 		now := time.Now()
 		c.reportedDeadline.CompareAndSwap(nil, new(now.Add(c.deadline-now.Sub(c.registry.clock.Epoch))))
 	}
@@ -76,7 +79,7 @@ func (c *callContext) Err() error {
 	if c.parent.Err() == nil && c.registry.now() < c.expiry() {
 		return nil
 	}
-	// The answer is stored, so that it never changes.
+	// The error is stored in the canceller, because a context's error must never change.
 	canceller = c.ensureCanceller()
 	c.endOrSetTimer(canceller)
 	return canceller.standard.Err()
@@ -115,7 +118,8 @@ func (c *callContext) ensureCanceller() *canceller {
 	return canceller
 }
 
-// endOrSetTimer ends the context if it is time, and otherwise makes sure of being called again then.
+// endOrSetTimer ends the context if it has expired or its parent has ended. Otherwise it sets a
+// timer to look again at the expiry.
 func (c *callContext) endOrSetTimer(canceller *canceller) {
 	canceller.mu.Lock()
 	defer canceller.mu.Unlock()
@@ -133,12 +137,14 @@ func (c *callContext) endOrSetTimer(canceller *canceller) {
 	}
 }
 
-// contextTimeout keeps Ring out of the methods that a function can find on its context.
+// contextTimeout is a callContext as the handler of its timer. It is a type of its own so that user
+// code cannot find a Fire method on its context.
 type contextTimeout callContext
 
 func (t *contextTimeout) Fire() { (*callContext)(t).endOrSetTimer(t.canceller.Load()) }
 
-// moveDeadline puts off the deadline, and reports whether it had yet to pass at now.
+// moveDeadline postpones the deadline, and never brings it forward. It returns false, and changes
+// nothing, if the deadline has passed already.
 func (c *callContext) moveDeadline(to, now time.Duration) bool {
 	for {
 		moved := c.movedDeadline.Load()
@@ -169,7 +175,8 @@ func (c *callContext) moveDeadline(to, now time.Duration) bool {
 	return true
 }
 
-// keepAlive lets the context last as long as its parent, and reports whether it had yet to expire.
+// keepAlive lifts the deadline, so that the context lasts as long as its parent. It returns false if
+// the context has expired already.
 func (c *callContext) keepAlive(now time.Duration) bool {
 	if !c.moveDeadline(never, now) {
 		return false

@@ -40,7 +40,8 @@ func DoWithFallback[T any](
 	}
 	var c call
 	c.begin(ctx, command)
-	// An open circuit is when calls are most frequent, so it gets the shortest way.
+	// Calls come fastest when the circuit is open, since each returns at once, so that case skips
+	// complete.
 	a := &c.attempt
 	if a.outcome == metrics.ShortCircuited && fallback != nil && a.settings.on(setting.FallbackEnabled) {
 		command.record(a, fallbackPending)

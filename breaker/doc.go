@@ -11,9 +11,12 @@
 // 20 calls in 10 s are at least half errors, and one probe is let through 5 s later. Serve the
 // registry with stream.Handler to watch it on the dashboard.
 //
-// The circuit judges the dependency and nothing else. Any answer speaks for it, a [BadRequest]
-// too; errors and silence speak against it; the command's own refusals and an impatient caller
-// say nothing.
+// The circuit judges the dependency and nothing else. Any answer counts in its favour, even a
+// [BadRequest]. Errors and timeouts count against it. Calls that the command itself refused, and
+// calls whose caller gave up before an answer was due, do not count at all.
+//
+// Registries and commands are safe for concurrent use. A call keeps the settings that it started
+// with, even if they are changed while it runs.
 //
 // # Goroutines
 //
@@ -26,8 +29,8 @@
 //
 // # Logging
 //
-// The package logs only what it has no way to return: the stack of a panic on another
-// goroutine, and an option that lost to an earlier one. See [Registry.SetLogger].
+// The package logs only what it has no way to return: a panic on another goroutine or in a
+// hook, an option that had no effect, and a registry that is full. See [Registry.SetLogger].
 //
 // # Testing
 //

@@ -14,8 +14,8 @@ var (
 	// ErrTimeout means that the function did not return within the command's timeout. It also
 	// matches [context.DeadlineExceeded], and [os.IsTimeout] is true of it.
 	ErrTimeout error = timeoutSentinel{}
-	// ErrRejected means that too many calls were running, so the function did not run. It
-	// also stands beside the cause when too many fallbacks were running.
+	// ErrRejected means that too many calls were running, so the function did not run. When too many
+	// fallbacks were running, the call's error matches both ErrRejected and the original cause.
 	ErrRejected = errors.New("too many calls at once")
 	// ErrRateLimited means that the call was over the [RateLimit], so the function did not run.
 	ErrRateLimited = errors.New("over the rate limit")
@@ -42,8 +42,8 @@ func (e *RefusedError) Error() string {
 
 func (e *RefusedError) Unwrap() error { return e.Reason }
 
-// These add the command's name to a sentinel. They are the command under another type so
-// that refusing a call allocates nothing.
+// These errors add the command's name to a sentinel. Each is a *Command converted to another type,
+// so that refusing a call allocates nothing.
 type (
 	openError        Command
 	forcedOpenError  Command
@@ -118,7 +118,8 @@ func (e *joinedError) Unwrap() []error { return []error{e.reason, e.second} }
 func (e *joinedError) Timeout() bool   { return os.IsTimeout(e.reason) || os.IsTimeout(e.second) }
 func (e *joinedError) Temporary() bool { return e.Timeout() }
 
-// joinErrors returns the second error as it is if that says all.
+// joinErrors returns an error that matches both of its errors. If second already matches reason, and
+// is a timeout whenever reason is, it returns second unchanged.
 func joinErrors(reason error, separator string, second error) error {
 	switch {
 	case second == nil:

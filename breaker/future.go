@@ -11,10 +11,10 @@ import (
 
 // Future is a call that was started earlier. It is safe for concurrent use.
 type Future[T any] struct {
-	// context is what the call waits on. Cancel ends it.
-	// It is apart from the future, which must not be reachable from it: see [parentLink].
+	// context is what the call waits on, and Cancel ends it. It is allocated separately, because the
+	// future must not be reachable from it: see [parentLink].
 	context *callContext
-	// owner, if set, is a context besides the parent with which an open result ends.
+	// owner, if set, is a second context whose end also ends the context of an open result.
 	owner context.Context
 	// Whoever sets settled writes the result and then closes done.
 	settled  atomic.Bool
@@ -63,7 +63,8 @@ func (f *Future[T]) launch(command *Command, c *call, fn func(context.Context) (
 		case !wanted && c.attempt.outcome == metrics.Success:
 			discard(command, value)
 		case c.attempt.abandoned:
-			// Whether the function is interrupted is for the command's settings to say.
+			// The function is still running. Ending the context here would interrupt it, which only the
+			// command's settings may decide.
 			f.context.keepAlive(now)
 		case f.context.isOutlasted() || holdsResource(value):
 			f.context.keepAlive(now)
@@ -76,7 +77,8 @@ func (f *Future[T]) launch(command *Command, c *call, fn func(context.Context) (
 	}()
 }
 
-// settleWith gives the future what produce returns, and reports whether it had not been cancelled.
+// settleWith completes the future with what produce returns. wanted is false if the future was
+// cancelled first, in which case nobody will receive the value.
 func (f *Future[T]) settleWith(command *Command, produce func() (T, error)) (value T, wanted bool) {
 	var err error
 	returned := false

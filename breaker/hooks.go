@@ -18,7 +18,7 @@ type StateChange struct {
 	ObserveOnly bool
 }
 
-// OnStateChange adds a hook that hears of every change in any command's [Command.State], and of
+// OnStateChange adds a hook that is called for every change in any command's [Command.State], and for
 // those that [ObserveOnly] keeps from happening.
 //
 // Hooks run on a goroutine that is calling the command, with no lock held, so they may use
@@ -33,16 +33,18 @@ func (r *Registry) OnStateChange(hook func(StateChange)) {
 // Changed returns a channel that is closed at the next change of any command's state.
 func (r *Registry) Changed() <-chan struct{} { return r.transitions.changed.Next() }
 
-// transitionLog is a registry's record of recent changes. No other lock is taken under its own.
+// transitionLog holds a registry's hooks, and the recent openings and closings that snapshots carry.
 type transitionLog struct {
 	changed notify.Signal
 
+	// mu protects the fields below. No other lock is taken while it is held.
 	mu      sync.Mutex
 	hooks   []func(StateChange)
 	seq     int64
 	entries []metrics.Transition
 }
 
+// record signals every change, but logs only those to or from the closed state that took effect.
 func (l *transitionLog) record(change StateChange) {
 	defer l.changed.Raise()
 	if change.ObserveOnly || (change.From != Closed && change.To != Closed) {
@@ -68,8 +70,8 @@ func (l *transitionLog) currentHooks() []func(StateChange) {
 	return l.hooks
 }
 
-// publishState records a change of state, if there is one. It needs the command's lock; the hooks
-// run once that is released.
+// publishState logs the command's state if it has changed, and queues the change for the hooks. The
+// caller holds c.mu, and the hooks run once that is released.
 func (c *Command) publishState(now time.Duration) {
 	enforced, observed := c.states()
 	if c.lastState == Closed {
@@ -94,6 +96,8 @@ func (c *Command) runHooks() {
 	c.unlockAndRunHooks()
 }
 
+// unlockAndRunHooks releases c.mu and passes the pending changes to the hooks. If another goroutine
+// is running the hooks already, that one delivers these changes too.
 func (c *Command) unlockAndRunHooks() {
 	for len(c.pendingChanges) > 0 && !c.hooksRunning {
 		changes := c.pendingChanges

@@ -7,8 +7,8 @@ import (
 	"github.com/fusebox/fusebox/internal/setting"
 )
 
-// Layer is a place that options come from. Each is stronger than the one before, in
-// Hystrix's order.
+// Layer is a level of precedence among options. When several layers set the same setting, the
+// strongest wins. The order is Hystrix's.
 type Layer uint8
 
 // The layers, from the weakest.
@@ -31,20 +31,24 @@ type Setting struct {
 	// Name is that of the setting's option, such as "Timeout", and Value as in Go, such as "300ms".
 	Name, Value string
 	Layer       Layer
-	// Source is the file, for the two layers that have one.
+	// Source is the [Properties.Source], usually a file's path, for the layers [FileDefault] and
+	// [File].
 	Source string
 }
 
-// configurable is a command, pool or collapser, as far as its settings go.
+// configurable is what commands, pools and collapsers have in common: a name, and the options that
+// were given to it in code. Registry.mu protects the options and warned.
 type configurable struct {
-	name                           string
+	name string
+	// codeOptions is the layer [Code], and configuredOptions is the layer [Configured].
 	codeOptions, configuredOptions optionList
 	kind                           setting.Owner
-	warned                         bool
+	// warned is whether a conflicting option has been logged. Only the first one is.
+	warned bool
 }
 
-// addCodeOptions takes the options for settings that have none yet, and reports whether there were
-// any. It needs the registry's lock.
+// addCodeOptions adds the options whose settings have no value in code yet, and reports whether
+// there were any. The caller holds Registry.mu.
 func (c *configurable) addCodeOptions(r *Registry, options optionList) bool {
 	earlier := c.codeOptions
 	for _, o := range options {
@@ -60,7 +64,7 @@ func (c *configurable) addCodeOptions(r *Registry, options optionList) bool {
 	return len(c.codeOptions) > len(earlier)
 }
 
-// resolvedSettings is, for each setting, the value of the strongest layer that has one.
+// resolvedSettings holds, for each setting, the value from the strongest layer that has one.
 type resolvedSettings [setting.Count]resolvedSetting
 
 type resolvedSetting struct {
@@ -69,7 +73,7 @@ type resolvedSetting struct {
 	source string
 }
 
-// resolve lays a member's layers over each other. It needs the registry's lock.
+// resolve applies every layer in turn, from the weakest. The caller holds r.mu.
 func (r *Registry) resolve(c *configurable, resolved *resolvedSettings) {
 	for id := range setting.Count {
 		resolved[id] = resolvedSetting{value: setting.Default(id)}
@@ -85,7 +89,7 @@ func (r *Registry) resolve(c *configurable, resolved *resolvedSettings) {
 	resolved.applyLayer(c.configuredOptions, Configured, "")
 }
 
-// valuesOf returns the values in force for a pool or a collapser. It needs the registry's lock.
+// valuesOf returns the values in force for a pool or a collapser. The caller holds r.mu.
 func (r *Registry) valuesOf(c *configurable) *settingValues {
 	var resolved resolvedSettings
 	r.resolve(c, &resolved)
@@ -113,7 +117,7 @@ func (r *resolvedSettings) setBuiltIn(value setting.Value) {
 func (r *resolvedSettings) on(id setting.ID) bool     { return r[id].value.Number() != 0 }
 func (r *resolvedSettings) text(id setting.ID) string { return r[id].value.Text() }
 
-// list describes the settings that are wanted, by name.
+// list returns the settings whose owner is wanted, sorted by name.
 func (r *resolvedSettings) list(wanted func(setting.Owner) bool) (list []Setting) {
 	for id := range setting.Count {
 		row := &setting.Table[id]

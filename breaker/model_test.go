@@ -20,7 +20,8 @@ type model struct {
 
 	now, openedAt, probeUntil time.Duration
 	state                     breaker.State
-	// generation counts changes of state. A call has a say only in the era that admitted it.
+	// generation counts changes of state. A call's outcome is ignored once the generation that admitted
+	// it has ended.
 	generation, running, streak int
 	ended                       []modelCall
 }

@@ -39,8 +39,8 @@ func numberOption[N ~int | ~int64](id setting.ID, n N) Option { return Option(se
 
 func flagOption(id setting.ID, on bool) Option { return Option(setting.OfFlag(id, on)) }
 
-// A layer is options from one place. Within it the last one for a setting stands.
-// Layers are replaced, never changed, so they can be read without a lock.
+// optionList is a list of options in which the last one for a setting wins. A list is replaced and
+// never changed, so it can be read without a lock.
 type optionList []Option
 
 func (l optionList) validate(allowed setting.Owner) error {
@@ -63,7 +63,8 @@ func (l optionList) get(id setting.ID) (Option, bool) {
 	return Option{}, false
 }
 
-// with returns the layer with some options laid over it, holding each setting once.
+// with returns a copy of the list in which the given options replace any others for the same
+// settings.
 func (l optionList) with(options optionList) optionList {
 	merged := slices.Clone(l)
 	for _, o := range options {
@@ -72,7 +73,7 @@ func (l optionList) with(options optionList) optionList {
 	return merged
 }
 
-// without returns the layer less the settings that some options set.
+// without returns a copy of the list without the settings that the given options set.
 func (l optionList) without(options optionList) optionList {
 	return slices.DeleteFunc(slices.Clone(l), func(old Option) bool {
 		_, set := options.get(old.id())

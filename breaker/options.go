@@ -47,8 +47,8 @@ func ErrorThreshold(percent int) Option {
 	return numberOption(setting.ErrorThreshold, percent)
 }
 
-// SlowCallDuration is the time from which on a call is slow, even if it succeeds. The circuit
-// opens on slow calls as on errors. The default, 0, is that no call is slow.
+// SlowCallDuration is the latency at which a call counts as slow, even if it succeeds. The circuit
+// opens on slow calls as it does on errors. With the default, 0, no call is slow.
 func SlowCallDuration(d time.Duration) Option { return numberOption(setting.SlowCallDuration, d) }
 
 // SlowCallThreshold is the percentage of slow calls at which the circuit opens. The default is 50.
@@ -89,16 +89,16 @@ func BadRequestErrors(names ...string) Option {
 }
 
 // Inbound marks a command as a request that this program serves, as the middleware does. Such a
-// command is measured and its concurrency limited. It has a circuit or a timeout only if its own
-// options or its own entry in a file give one of their settings, and a default [ForceOpen] does
-// not reach it.
+// command is measured and its concurrency is limited, but by default it has no circuit and no
+// timeout. It gets one only if its own options, or its own entry in a file, include one of that
+// feature's settings. A [ForceOpen] among the defaults does not apply to it.
 func Inbound() Option { return flagOption(setting.Inbound, true) }
 
 // Window is the length of the rolling window for counts, latency and the decision to open.
 // The default is 10 s. Changing it empties the window.
 func Window(d time.Duration) Option { return numberOption(setting.Window, d) }
 
-// WindowBuckets is in how many steps the window rolls. The default is 10.
+// WindowBuckets is the number of buckets that the [Window] is divided into. The default is 10.
 func WindowBuckets(n int) Option { return numberOption(setting.WindowBuckets, n) }
 
 // Inline runs the function on the caller's goroutine, as Hystrix's SEMAPHORE does. That is

@@ -9,11 +9,12 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// verdict is what an attempt says about the dependency. The outcome says what the caller got,
-// which may be an error that is not the dependency's fault.
+// verdict is what an attempt shows about the dependency's health. It differs from the outcome, which
+// is what the caller got: a rejection, for example, is an error that is not the dependency's fault.
 type verdict uint8
 
 const (
+	// verdictNone leaves the circuit as it is.
 	verdictNone verdict = iota
 	verdictAnswered
 	// verdictSlow is for an attempt that was given up, but not before it had become slow.
@@ -31,12 +32,14 @@ func (a *attempt) conclude(ctx context.Context, err error) error {
 	return a.concludeWith(contextError(ctx), err)
 }
 
-// concludeWith is given the reason why the caller left, if it did.
+// concludeWith is conclude for an attempt that did not simply succeed. callerErr is the error of the
+// caller's context, or nil if the caller is still waiting.
 func (a *attempt) concludeWith(callerErr, err error) error {
 	switch {
 	case a.pastDeadline:
 		a.countTimeout()
-		// The function's error must not show through if it would excuse the timeout elsewhere.
+		// An error that is marked, as a bad request for instance, is dropped. Otherwise an outer command
+		// would find the mark and not count the timeout as a failure.
 		if markedClass(err) != AsUsual {
 			err = nil
 		}
@@ -59,7 +62,7 @@ func (a *attempt) countAs(class Class, err error) {
 		a.outcome = metrics.Cancelled
 	default:
 		a.outcome = metrics.Failure
-		// A refusal by a command within this one is ours, and not the dependency's.
+		// If a nested command refused the call, the dependency was never asked, so it is not at fault.
 		_, refused := errors.AsType[*RefusedError](err)
 		if !refused {
 			a.verdict = verdictFailed
@@ -68,8 +71,8 @@ func (a *attempt) countAs(class Class, err error) {
 	}
 }
 
-// countTimeout blames the dependency unless the time went elsewhere: in our own queue, or waiting
-// for the caller's data.
+// countTimeout concludes an attempt that timed out. That counts against the dependency unless the
+// time was spent elsewhere: in our own queue, or waiting for the caller's data.
 func (a *attempt) countTimeout() {
 	a.outcome = metrics.Timeout
 	hadAllTheTime := a.startedAt == a.requestedAt && a.finalWait() >= a.settings.duration(setting.Timeout)
@@ -78,7 +81,8 @@ func (a *attempt) countTimeout() {
 	}
 }
 
-// countCallerLeft tells a caller who was impatient from one who gave up on a dependency that hangs.
+// countCallerLeft concludes an attempt whose caller left. That counts against the dependency only if
+// it seems to hang, or had already been slow.
 func (a *attempt) countCallerLeft(byDeadline bool) {
 	a.outcome = metrics.Cancelled
 	a.callerLeft = true
@@ -100,7 +104,7 @@ func (a *attempt) isSlow() bool {
 	return limit != 0 && a.latency >= limit
 }
 
-// finalWait returns for how long the attempt had been waiting for the dependency when it ended.
+// finalWait returns how long the attempt had been waiting for the dependency when it ended.
 func (a *attempt) finalWait() time.Duration {
 	if a.progress == nil {
 		return a.endedAt - a.startedAt
@@ -159,7 +163,7 @@ func (c *Command) Record(took time.Duration, err error) {
 	recorded.record(recorded.fallbackOutcome(false))
 }
 
-// concludeRecorded makes the attempt one that has just run for some time and returned err.
+// concludeRecorded fills in an attempt for [Command.Record], as if it had just run and returned err.
 func (a *attempt) concludeRecorded(took time.Duration, err error) {
 	a.circuitAllows()
 	now := a.endedAt

@@ -7,12 +7,12 @@ import (
 )
 
 // Outlast is for work that goes on after a command's function has returned, in a way that [Do]
-// cannot see from the result's type, such as a goroutine that feeds a channel. Call cancel once
-// the work is done.
+// cannot see from the result's type, such as a goroutine that feeds a channel. Call cancel once the
+// work is done.
 //
-// Given the function's context, or one made from it, Outlast returns a context with the same
-// values. That one ends when the call times out, when ctx passes a deadline while the function is
-// running, and when the caller's context ends. It does not end when the function returns in time.
+// Given the function's context, or one made from it, Outlast returns a context with the same values.
+// The new context ends when the call times out, when ctx passes a deadline while the function is
+// running, or when the caller's context ends. It does not end when the function returns in time.
 func Outlast(ctx context.Context) (outlasts context.Context, cancel context.CancelCauseFunc) {
 	own := enclosingCall(ctx)
 	if own == nil {
@@ -24,7 +24,8 @@ func Outlast(ctx context.Context) (outlasts context.Context, cancel context.Canc
 			cancelBase(context.Cause(own))
 		}
 	})
-	// A cancellation of ctx is not passed on, since a deferred cancel is part of returning.
+	// Only a deadline of ctx is passed on. A cancellation is not, since functions usually defer a
+	// cancel, which would end the work as soon as they return.
 	stopWrapper := context.AfterFunc(ctx, func() {
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			cancelBase(context.Cause(ctx))
@@ -60,7 +61,7 @@ func countInOuterCalls(own *callContext, change int32) {
 	}
 }
 
-// outlastContext has the life of one context and the values of another.
+// outlastContext takes its deadline and cancellation from one context and its values from another.
 type outlastContext struct {
 	context.Context
 	values context.Context

@@ -5,15 +5,15 @@ import (
 	"runtime/debug"
 )
 
-// capturedPanic is a function that did not return. A nil value means runtime.Goexit, since even
-// panic(nil) is recovered as something else.
+// capturedPanic describes a function that panicked or called runtime.Goexit. A nil value means
+// Goexit, since even panic(nil) is recovered as something other than nil.
 type capturedPanic struct {
 	value any
 	stack []byte
 }
 
-// repanic repeats the crash on the calling goroutine. The value stays as it was, for those
-// who recover it, so the stack that tells where it came from can only be logged.
+// repanic repeats the panic on the calling goroutine. The value is not wrapped, so that code which
+// recovers it sees what it expects. The original stack can therefore only be logged.
 func (p *capturedPanic) repanic() {
 	if p.value == nil {
 		runtime.Goexit()
@@ -27,7 +27,8 @@ func (p *capturedPanic) log(command *Command, message string) {
 	}
 }
 
-// runAndLogPanic runs a user's function at a point where a panic would leave a call half counted.
+// runAndLogPanic runs user code and logs any panic in it. It is for the points at which a panic
+// would leave a call half counted.
 func (c *Command) runAndLogPanic(message string, f func()) {
 	defer func() {
 		if value := recover(); value != nil {

@@ -8,10 +8,14 @@ import (
 	"weak"
 )
 
-// parentLink passes a parent's end on to a callContext. The parent refers to the link until one of
-// them ends. Nobody ends a context that has been kept for an open result, so under a long-lived
-// parent the garbage collector has to say when its link can go.
+// parentLink ends a callContext when its parent ends. The parent refers to the link until one of the
+// two ends.
+//
+// A context that is kept alive for an open result is never ended by us, so under a long-lived parent
+// the links would pile up. To prevent that leak, a link is removed once the garbage collector finds
+// that nobody is using the context.
 type parentLink struct {
+	// mu protects onEnd.
 	mu    sync.Mutex
 	onEnd func()
 	stop  func() bool
@@ -37,10 +41,10 @@ func (l *parentLink) parentEnded() {
 	l.onEnd()
 }
 
-// unlinkWhenUnused cuts the link once nobody could notice the parent's end any more.
+// unlinkWhenUnused arranges for the link to be removed once nothing could observe the parent's end.
 //
-// The cleanups hold weak pointers because the parent's values may lead back to the context. They
-// run outside any testing/synctest bubble, so they must neither close nor read a channel.
+// The cleanups hold weak pointers because the parent's values may lead back to the context. They run
+// outside any testing/synctest bubble, so they must neither close nor read a channel.
 func (c *callContext) unlinkWhenUnused(target *canceller) {
 	runtime.AddCleanup(c, func(held weak.Pointer[canceller]) {
 		target := held.Value()
@@ -63,9 +67,9 @@ func (c *callContext) endWith(owner context.Context) {
 	runtime.AddCleanup(c, func(stop func() bool) { stop() }, stop)
 }
 
-// keepOnlyDoneChannel is for a canceller whose context, and so every child of that, has gone. A goroutine
-// may still hold the Done channel alone, as one does that waits to close a connection. So from now
-// on the link closes the channel itself, and lasts only as long as that does.
+// keepOnlyDoneChannel is called once the callContext, and so every child of it, has been collected.
+// A goroutine may still hold just its Done channel, for instance to close a connection. So from now
+// on the link closes that channel directly, and is removed when the channel is collected too.
 func (c *canceller) keepOnlyDoneChannel() {
 	c.mu.Lock()
 	link := c.link

@@ -18,11 +18,12 @@ type Permit struct {
 	context  callContext
 	progress progress
 
-	// mu guards the call, once the holder has it.
+	// mu protects the fields below, from the moment when the holder is given the call.
 	mu    sync.Mutex
 	call  call
 	stage permitStage
-	// earlyEnd is the error of an End that came before the function of DoWithPermit returned.
+	// earlyEnd holds the error passed to End, if that was called before the function of DoWithPermit
+	// returned.
 	earlyEnd *error
 	// abandonedWith is the error of a call that Abandon has counted.
 	abandonedWith error
@@ -31,18 +32,23 @@ type Permit struct {
 type permitStage uint8
 
 const (
-	// stageInFunction is the call still belonging to DoWithPermit.
+	// stageInFunction means that the function of DoWithPermit is running, and the holder does not have
+	// the call yet.
 	stageInFunction permitStage = iota
+	// stageHoldingPlace means that the work is under way and counts toward the concurrency limit.
 	stageHoldingPlace
+	// stageReleased means that the work goes on, but has freed its place and has no timeout.
 	stageReleased
-	// stageAbandoned has been counted, and still holds its place.
+	// stageAbandoned means that the call has been counted, but still holds its place.
 	stageAbandoned
+	// stageEnded means that End has been called.
 	stageEnded
 )
 
-// progress is what the holder of a permit says about who is keeping it waiting.
+// progress is what a permit's holder has reported through Pause and Resume.
 type progress struct {
-	// waitingSince is never while the work waits for its caller.
+	// waitingSince is when the work began to wait for the dependency. It is 0 if it has done so from
+	// the start, and the constant never while the work is paused.
 	waitingSince atomic.Int64
 	longestWait  atomic.Int64
 }
@@ -146,7 +152,7 @@ func (p *Permit) ExtendTimeout(multiple float64) {
 // Pause says that the work is waiting for its caller, such as for data to send. Until
 // [Permit.Resume], neither a timeout nor the caller's leaving is held against the dependency.
 func (p *Permit) Pause() {
-	// A wait that began with the call is part of its latency.
+	// The first wait, for which since is 0, is left out because it is already part of the latency.
 	since := p.progress.waitingSince.Swap(int64(never))
 	if since != 0 && since != int64(never) {
 		waited := int64(p.now()) - since
@@ -159,8 +165,9 @@ func (p *Permit) Pause() {
 // Resume says that from now on the work is waiting for the dependency.
 func (p *Permit) Resume() { p.progress.waitingSince.Store(int64(p.now())) }
 
-// Release says that a stream is open, unless the timeout has passed already. It frees the call's
-// place, lifts its timeout, fixes its latency and pauses it. The call is still counted at End.
+// Release says that a stream is now open. It frees the call's place under the concurrency limit,
+// lifts its timeout, takes the time so far as its latency, and pauses it. The call is still counted
+// at [Permit.End]. If the timeout has passed already, Release does nothing.
 func (p *Permit) Release() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -186,15 +193,15 @@ func (p *Permit) IsProbe() bool {
 	return p.call.attempt.isProbe()
 }
 
-// Confirm tells the circuit that the answer to a released call has begun to arrive. A probe has then
-// passed. For any other call, the circuit still hears if it ends in an error. The caller's cancelling
-// is from now on a success.
+// Confirm tells the circuit that the answer to a released call has begun to arrive. If the call is a
+// probe, the probe has passed. Any other call still counts against the dependency if it ends in an
+// error. From now on, a cancellation by the caller counts as a success.
 func (p *Permit) Confirm() {
 	p.mu.Lock()
 	p.confirmAndUnlock(p.now())
 }
 
-// confirmAndUnlock gives up the lock first, since the circuit's hooks may run.
+// confirmAndUnlock releases p.mu before it tells the circuit, because that may run hooks.
 func (p *Permit) confirmAndUnlock(now time.Duration) {
 	own := &p.call.attempt
 	if p.stage != stageReleased || own.answerRecorded {
@@ -210,8 +217,8 @@ func (p *Permit) confirmAndUnlock(now time.Duration) {
 	a.command.recordEarlyAnswer(&a)
 }
 
-// ExemptFromCircuit keeps the circuit from hearing how a released call ends, though the figures will show it.
-// It is for a stream that has lasted so long that its end says nothing about opening a new one.
+// ExemptFromCircuit makes the circuit ignore how a released call ends, though the metrics still show
+// it. It is for a stream that has lasted so long that its end says nothing about opening a new one.
 func (p *Permit) ExemptFromCircuit() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -221,7 +228,8 @@ func (p *Permit) ExemptFromCircuit() {
 }
 
 // Abandon counts a call now, though its work has not stopped, because its timeout has passed or its
-// caller has left with the context's error why. The call keeps its place until End.
+// caller has left. cause is the error of the context that ended. The call keeps its place under the
+// concurrency limit until [Permit.End].
 func (p *Permit) Abandon(cause error) {
 	p.mu.Lock()
 	if p.stage != stageHoldingPlace {

@@ -13,9 +13,10 @@ import (
 // pool limits how many functions of some commands run at once, and queues others. It is only
 // a count: each function gets a new goroutine, and a queued call waits on its caller's.
 type pool struct {
-	// The registry's lock guards its options.
+	// Registry.mu protects the options in configurable.
 	configurable
 
+	// mu protects the fields below, and the element of every ticket.
 	mu                sync.Mutex
 	settings          *settingValues
 	coreSize, maxSize int64
@@ -25,6 +26,7 @@ type pool struct {
 	window                           window
 }
 
+// poolConfiguration is the pool options that one command was given through [Command.Configure].
 type poolConfiguration struct {
 	command *Command
 	options optionList
@@ -36,8 +38,8 @@ type ticket struct {
 	element *list.Element
 }
 
-// configure replaces what one command has passed on to the pool, which may be nil. It needs the
-// registry's lock.
+// configure replaces the options that one command has passed on to the pool. It does nothing on a
+// nil pool. The caller holds Registry.mu.
 func (p *pool) configure(c *Command, options optionList) {
 	if p == nil {
 		return
@@ -65,7 +67,7 @@ func (p *pool) configure(c *Command, options optionList) {
 	p.applySettings(c.registry)
 }
 
-// applySettings needs the registry's lock.
+// applySettings swaps in the settings that the layers resolve to. The caller holds r.mu.
 func (p *pool) applySettings(r *Registry) {
 	v := r.valuesOf(&p.configurable)
 	p.mu.Lock()
@@ -87,6 +89,7 @@ func (p *pool) currentMaxSize() int64 {
 	return p.maxSize
 }
 
+// lockAndAdvance takes p.mu and brings the window up to now.
 func (p *pool) lockAndAdvance(now time.Duration) {
 	p.mu.Lock()
 	if now >= p.window.endsAt {
@@ -102,9 +105,9 @@ func (p *pool) queued() int64 {
 	return int64(p.queue.Len())
 }
 
-// acquire gives a call a place in the pool, or a ticket, or neither. The order is that of
-// Java's executors: the core, then the queue, then growth. Unless the limits are enforced, there
-// is always a place.
+// acquire gives a call a place in the pool, or a ticket for the queue, or neither. As in Java's
+// executors, it fills the core first, then the queue, and only then grows the pool. If the limits
+// are not enforced, the call always gets a place.
 func (p *pool) acquire(now time.Duration, enforced bool) (acquired bool, t *ticket) {
 	p.lockAndAdvance(now)
 	defer p.mu.Unlock()
@@ -112,6 +115,7 @@ func (p *pool) acquire(now time.Duration, enforced bool) (acquired bool, t *tick
 	queueSize := p.settings.number(setting.QueueSize)
 	switch {
 	case enforced && queueSize > 0 && queued >= p.settings.number(setting.QueueThreshold):
+		// The call is refused, even if the pool could grow.
 	case enforced && p.active >= p.coreSize && queued < queueSize:
 		if p.queue == nil {
 			p.queue = list.New()
@@ -160,7 +164,8 @@ func (p *pool) release() {
 	p.mu.Unlock()
 }
 
-// freePlace passes a place on to the queue, so a pool that has grown stays so until that is empty.
+// freePlace passes a call's place to the first call in the queue, if there is one. A pool that has
+// grown beyond its core therefore shrinks only once the queue is empty. The caller holds p.mu.
 func (p *pool) freePlace() {
 	p.active--
 	p.grantUpTo(min(p.active+1, p.maxSize))

@@ -8,15 +8,15 @@ import (
 	"github.com/fusebox/fusebox/internal/setting"
 )
 
-// Properties is the settings from one file, or from any other source outside the code.
-// Package breaker/config reads them from Hystrix's files.
+// Properties is a set of options from outside the code, usually from one file. Package
+// breaker/config reads them from Hystrix's files.
 type Properties struct {
-	// Source names where they came from.
+	// Source identifies the set, for instance by its file's path.
 	Source                      string
 	Commands, Pools, Collapsers Section
 }
 
-// Section is the part of [Properties] for one kind of thing.
+// Section is the part of [Properties] for commands, for pools or for collapsers.
 type Section struct {
 	// Default applies to all of them, and is weaker than options in code.
 	Default []Option
@@ -35,7 +35,7 @@ func (p *Properties) section(kind setting.Owner) *Section {
 	}
 }
 
-// useValidNames spells the names as the registry does.
+// useValidNames escapes invalid UTF-8 in the names, as [Registry.Command] does, so that they match.
 func (s *Section) useValidNames() {
 	named := make(map[string][]Option, len(s.Named))
 	for name, options := range s.Named {
@@ -57,10 +57,10 @@ func (p *Properties) validate() (all error) {
 	return all
 }
 
-// SetProperties replaces what the same Source set before; a new source is stronger than the
-// earlier ones. The commands that it names appear in snapshots at once. Calls in flight keep
-// the settings that they started with. If any option is invalid, nothing changes. The registry
-// keeps the properties, so do not change them afterwards.
+// SetProperties applies a set of properties, in place of any earlier set with the same Source. A set
+// with a new Source is stronger than the earlier ones. The commands that it names appear in
+// snapshots at once. Calls in flight keep the settings that they started with. If any option is
+// invalid, nothing changes. The registry keeps the properties, so do not change them afterwards.
 func (r *Registry) SetProperties(p Properties) error {
 	for _, section := range []*Section{&p.Commands, &p.Pools, &p.Collapsers} {
 		section.useValidNames()
@@ -97,7 +97,8 @@ func (r *Registry) SetProperties(p Properties) error {
 	return nil
 }
 
-// removeIfUnused drops a command that only a file named, and no longer does: often a typo.
+// removeIfUnused removes a command that the code never asked for and that no file names any more,
+// such as a typo that has been corrected. The caller holds r.mu.
 func (r *Registry) removeIfUnused(c *Command) bool {
 	named := func(p *Properties) bool {
 		_, ok := p.Commands.Named[c.name]

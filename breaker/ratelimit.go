@@ -11,10 +11,11 @@ import (
 	"github.com/fusebox/fusebox/internal/setting"
 )
 
-// rateLimiter reads the clock under a lock of its own. rate.Limiter takes each caller's time as
-// the present, so one who was delayed after reading the clock would set it back, and the same
-// stretch of time would earn its tokens twice.
+// rateLimiter is a rate.Limiter that reads the clock under a lock. rate.Limiter reads the clock
+// before it takes its own lock, so a caller that is delayed in between sets the limiter's time back,
+// and the same stretch of time then earns its tokens twice.
 type rateLimiter struct {
+	// mu makes reading the clock and taking a token one step.
 	mu     sync.Mutex
 	tokens *rate.Limiter
 }

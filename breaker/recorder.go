@@ -8,13 +8,15 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// This file is the one place where the figures, the circuit and the hooks learn of an outcome.
+// This file is the one place where the metrics, the circuit and the hooks learn of an outcome.
 //
-// The commonest outcomes of a busy command are buffered without the lock: a prompt success in its
-// lane, and a short circuit in its fallback's lane or in a counter. The buffers are flushed before
-// anything reads or moves the window, and before the circuit hears of anything else, so nobody can tell.
+// A busy command buffers its commonest outcomes without taking its lock. A success that is not slow
+// goes into the attempt's fast slot. A short circuit goes into its fallback's fast slot, or into a
+// counter if it has no fallback. The buffers are flushed before the window is read or advanced, and
+// before the circuit records any other result, so the buffering cannot be seen from outside.
 
-// record frees an attempt's place at the gate, and counts it with what came of its fallback.
+// record counts an attempt together with its fallback's outcome, and frees its place in the run
+// semaphore.
 func (c *Command) record(a *attempt, fallbackOutcome metrics.Outcome) {
 	switch a.outcome {
 	case metrics.Success:
@@ -39,7 +41,8 @@ func (c *Command) record(a *attempt, fallbackOutcome metrics.Outcome) {
 	c.recordUnderLock(a, fallbackOutcome)
 }
 
-// canBufferSuccess reports whether a success can wait to be told.
+// canBufferSuccess reports whether a success can be recorded later without changing what the circuit
+// does.
 func (c *Command) canBufferSuccess(a *attempt) bool {
 	return int64(a.endedAt) < c.bufferSuccessesUntil.Load() && !a.isSlow() &&
 		(a.admittedBy == c.circuit.generation.Load() || !a.settings.on(setting.CircuitEnabled))
@@ -47,7 +50,8 @@ func (c *Command) canBufferSuccess(a *attempt) bool {
 
 func (c *Command) recordUnderLock(a *attempt, fallbackOutcome metrics.Outcome) {
 	c.lockAndAdvance(a.endedAt)
-	// Reading the lanes slows the cores that write to them, so a success that has none passes them by.
+	// Flushing reads the fast slots, which slows the cores that write to them. So it is skipped for a
+	// success that has no slot and whose order among the buffered ones does not matter.
 	if a.slot != nil || a.outcome != metrics.Success || !c.canBufferSuccess(a) {
 		c.flushRuns()
 	}
@@ -57,7 +61,7 @@ func (c *Command) recordUnderLock(a *attempt, fallbackOutcome metrics.Outcome) {
 	b := c.window.bucketFor(a.endedAt)
 	b.counts[a.outcome]++
 	b.countFallback(fallbackOutcome, 1)
-	// How long a caller chose to wait is not how long the dependency takes.
+	// A cancelled attempt has no latency, since it only shows how long the caller chose to wait.
 	if a.ran && a.outcome != metrics.Cancelled {
 		b.recordLatency(a, fallbackOutcome == fallbackPending)
 	}
@@ -65,8 +69,9 @@ func (c *Command) recordUnderLock(a *attempt, fallbackOutcome metrics.Outcome) {
 	c.unlockAndRunHooks()
 }
 
-// recordEarlyAnswer tells the circuit of an answer that is still arriving, and will be counted later.
-// Otherwise it would hear of quick errors long before it heard of slow successes.
+// recordEarlyAnswer tells the circuit of an answer that has begun to arrive. The metrics count it
+// when it ends. If the circuit also waited until then, it would see quick errors long before the
+// streams that succeed, and overrate the errors.
 func (c *Command) recordEarlyAnswer(a *attempt) {
 	c.lockAndAdvance(a.endedAt)
 	if !c.canBufferSuccess(a) {
@@ -76,7 +81,8 @@ func (c *Command) recordEarlyAnswer(a *attempt) {
 	c.unlockAndRunHooks()
 }
 
-// updateCircuit tells the circuit of an attempt. It needs the command's lock.
+// updateCircuit passes an attempt to the hang detector and the circuit, and then works out until
+// when outcomes may be buffered. The caller holds c.mu.
 func (c *Command) updateCircuit(a *attempt, early bool) {
 	v := c.settings.Load().settingValues
 	if a.verdict == verdictAnswered && (!a.answerRecorded || a.longestWait() > a.latency) {
@@ -134,14 +140,14 @@ func (c *Command) recordFallbackUnderLock(a *attempt, slot *fastSlot, outcome me
 	}
 }
 
-// count adds events that the circuit has no interest in.
+// count adds events that do not concern the circuit, such as cache hits.
 func (c *Command) count(event metrics.Outcome, n int64) {
 	c.lockAndAdvance(c.registry.now())
 	defer c.mu.Unlock()
 	c.window.current().counts[event] += n
 }
 
-// lockAndAdvance takes the command's lock and brings the window up to now.
+// lockAndAdvance takes c.mu and brings the window up to now.
 func (c *Command) lockAndAdvance(now time.Duration) {
 	c.mu.Lock()
 	if now < c.window.endsAt {
@@ -149,7 +155,8 @@ func (c *Command) lockAndAdvance(now time.Duration) {
 	}
 	c.flush()
 	c.window.advance(now)
-	// With the lanes closed, any rise in concurrency goes through acquireRunSemaphore and is seen.
+	// The new bucket needs its own peak. With the fast slots closed, any rise in concurrency goes
+	// through acquireRunSemaphore, which notes it.
 	c.runs.closeSlots()
 	c.window.notePeak(c.runs.active())
 	c.stopBuffering()
@@ -161,7 +168,7 @@ func (c *Command) stopBuffering() {
 	c.bufferSuccessesUntil.Store(int64(longAgo))
 }
 
-// flush counts all that has been buffered. It needs the command's lock.
+// flush counts all that has been buffered. The caller holds c.mu.
 func (c *Command) flush() {
 	c.flushRuns()
 	c.flushFallbacks()
@@ -173,7 +180,7 @@ func (c *Command) flush() {
 	}
 }
 
-// flushRuns counts the successes that are waiting in lanes.
+// flushRuns counts the successes that are buffered in fast slots. The caller holds c.mu.
 func (c *Command) flushRuns() {
 	c.runs.flush(func(last sample, times int64) {
 		b := c.window.bucketFor(last.endedAt)
@@ -184,11 +191,13 @@ func (c *Command) flushRuns() {
 	})
 }
 
-// flushFallbacks counts the short circuits that claimed a lane, and the fallbacks that left by one.
+// flushFallbacks counts the short circuits and the successful fallbacks that are buffered in fast
+// slots. The caller holds c.mu.
 func (c *Command) flushFallbacks() {
 	c.fallbacks.flush(func(last sample, times int64) {
 		b := c.window.current()
-		// A slow fallback's call belongs to an earlier bucket.
+		// A sample has the time of its short circuit. After a slow fallback that may be before this bucket
+		// began, and it must then not widen the bucket's span.
 		if last.endedAt >= c.window.endsAt-c.window.bucketWidth() {
 			b = c.window.bucketFor(last.endedAt)
 		}

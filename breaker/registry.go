@@ -29,17 +29,20 @@ type Registry struct {
 	// pushers counts the pushes of this registry that are running.
 	pushers atomic.Int64
 
-	// mu guards the lists, and puts changes of settings in order. It is taken before a
-	// command's or a pool's lock.
+	// mu protects the fields below and the options of every command, pool and collapser, and so puts
+	// changes of settings in order. It is taken before the lock of a command, pool or collapser.
 	mu         sync.Mutex
 	commands   []*Command
 	pools      map[string]*pool
 	collapsers map[string]*collapserCore
+	// properties holds one entry for each source, from the weakest.
 	properties []*Properties
-	// poolConfigurations is, for some pools, what each command has passed on from Configure, the latest last.
+	// poolConfigurations holds the pool options that commands were given through Configure, oldest
+	// first.
 	poolConfigurations map[*pool][]poolConfiguration
-	interned           map[settingValues]*settingValues
-	// overflows is how many of the commands are shared by names that found no room.
+	// interned lets commands with equal settings share one copy of them.
+	interned map[settingValues]*settingValues
+	// overflows is how many of the commands are "(overflow)" commands.
 	overflows int
 }
 
@@ -137,9 +140,10 @@ func (r *Registry) hasRoom(name string, held int) bool {
 	return len(name) <= maxNameLength && int64(held) < limit.Number()
 }
 
-// overflowFor returns the command for a name that found no room. It needs r.mu.
+// overflowFor returns the shared command for a name that is too long or past MaxCommands. The caller
+// holds r.mu.
 func (r *Registry) overflowFor(requestedName string, options optionList) *Command {
-	// Groups and pools are names too, and as likely to be unbounded.
+	// Group and pool options are dropped, because their names are just as likely to be unbounded.
 	options = slices.DeleteFunc(slices.Clone(options), func(o Option) bool { return setting.Table[o.id()].Type == setting.Name })
 	name := overflowName
 	for _, o := range options {
@@ -160,9 +164,10 @@ func (r *Registry) overflowFor(requestedName string, options optionList) *Comman
 	return r.addCommand(name, options)
 }
 
-// addCommand needs r.mu.
+// addCommand makes and registers a command. The caller holds r.mu.
 func (r *Registry) addCommand(name string, options optionList) *Command {
-	// The name may be a small part of a large string, such as a request.
+	// The name is cloned because it may be a slice of a large string, such as a request, which it would
+	// otherwise keep in memory.
 	c := &Command{registry: r, configurable: configurable{name: strings.Clone(name), kind: setting.OfCommand}}
 	c.addCodeOptions(r, options)
 	c.applySettings()

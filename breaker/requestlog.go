@@ -120,7 +120,7 @@ func (e *logEntry) addEvents(took time.Duration, events ...metrics.Outcome) {
 	}
 }
 
-// copyFrom gives an entry the events of a run that it shared. A hit takes no time.
+// copyFrom gives an entry the events of a cached run. A cache hit is logged as taking no time.
 func (e *logEntry) copyFrom(run *logEntry, hit bool) {
 	if e == nil {
 		return

@@ -17,23 +17,25 @@ type (
 	contextCloser     interface{ Close(context.Context) error }
 	rollbacker        interface{ Rollback() error }
 	contextRollbacker interface{ Rollback(context.Context) error }
-	// releaser is a connection from a pool, and row a single row, which only reading it frees.
+	// releaser matches a connection from a pool. row matches a single database row, which is freed only
+	// by scanning it.
 	releaser interface{ Release() }
 	row      interface{ Scan(...any) error }
 )
 
-// resourceTypes is what a value that is still open looks like. The last is a gRPC stream.
+// resourceTypes lists the interfaces that mark a result as a resource: something that is still open
+// and may go on using its context. The last one matches a gRPC stream.
 var resourceTypes = []reflect.Type{
 	reflect.TypeFor[io.Closer](), reflect.TypeFor[plainCloser](), reflect.TypeFor[contextCloser](),
 	reflect.TypeFor[rollbacker](), reflect.TypeFor[contextRollbacker](),
 	reflect.TypeFor[releaser](), reflect.TypeFor[row](), reflect.TypeFor[interface{ RecvMsg(any) error }](),
 }
 
-// A reader is open too, unless it knows its length, as those of memory do.
+// A reader is a resource too, unless it has a Len method, as readers of memory do.
 var readerType, sizedType = reflect.TypeFor[io.Reader](), reflect.TypeFor[interface{ Len() int }]()
 
-// resourceDepth is through how many structs and collections a resource is found. That reaches
-// the body of each *http.Response in a slice of wrappers.
+// resourceDepth is how many levels of structs and collections are searched for a resource. Three
+// reach the body of each *http.Response in a slice of wrappers.
 const resourceDepth = 3
 
 var holdsResourceByType sync.Map // of reflect.Type to bool
@@ -83,15 +85,15 @@ func typeHoldsResource(t reflect.Type, depth int) bool {
 	return false
 }
 
-// isZero is true of what a function returns beside an error, and that cannot be closed.
+// isZero spots the zero value that a function returns with an error, which holds nothing to close.
 func isZero(result any) bool { return reflect.ValueOf(result).IsZero() }
 
 func isResource(t reflect.Type) bool {
 	return slices.ContainsFunc(resourceTypes, t.Implements) || (t.Implements(readerType) && !t.Implements(sizedType))
 }
 
-// sqlRowError returns the error of a query whose *sql.Row would give it only to Scan. Without it a
-// database that is down would look healthy.
+// sqlRowError returns the error inside a *sql.Row, which otherwise appears only at Scan, after the
+// call has been counted. Without this, a database that is down would look healthy.
 func sqlRowError[T any](result T) error {
 	row, ok := any(&result).(**sql.Row)
 	if ok && *row != nil {
@@ -100,11 +102,11 @@ func sqlRowError[T any](result T) error {
 	return nil
 }
 
-// closeTimeout is the time for closing a result that takes a context to do so.
+// closeTimeout limits a Close or Rollback method that takes a context.
 const closeTimeout = 5 * time.Second
 
-// discard closes a result that nobody will get. What a result merely contains may be shared, and
-// is left to the end of its context.
+// discard closes a result that nobody will receive. Resources nested inside the result are not
+// closed, because they may be shared. They are left to end with their context.
 func discard[T any](c *Command, result T) {
 	if holdsResource(result) {
 		c.runAndLogPanic("breaker: panic in closing a late result", func() { _ = closeResult(result) })

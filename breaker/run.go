@@ -11,7 +11,8 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// run runs the function of an attempt that has been admitted, and stops the attempt.
+// run runs the function of an admitted attempt and notes when it stopped. It then ends the
+// function's context, or keeps it alive if the result still needs it.
 func run[T any](ctx context.Context, c *call, fn func(context.Context) (T, error)) (value T, err error) {
 	a := &c.attempt
 	if a.settings.pool == nil || (c.heedsContext && a.settings.on(setting.InterruptOnTimeout)) {
@@ -120,7 +121,8 @@ type task[T any] struct {
 	err   error
 }
 
-// taskState is the part of a task that settles whether its caller takes the result.
+// taskState is the part of a task that does not depend on the result's type. The function's
+// goroutine and the caller use it to agree on who takes the result.
 type taskState struct {
 	command         *Command
 	pool            *pool
@@ -129,8 +131,8 @@ type taskState struct {
 	endedAt         time.Duration
 	panicked        *capturedPanic
 	wake            chan struct{}
-	// claimed is set by whichever comes first, the function's return or the caller's leaving.
-	// The other side cleans up.
+	// claimed is set by whichever comes first, the function's return or the caller's leaving. If the
+	// caller was first, the function's goroutine discards the result.
 	claimed atomic.Bool
 }
 
@@ -165,7 +167,8 @@ func (t *taskState) finish() bool {
 	return false
 }
 
-// Fire wakes the caller, to look at the task and the clock.
+// Fire wakes the caller, which then checks whether the function has returned or the timeout has
+// passed.
 func (t *taskState) Fire() {
 	select {
 	case t.wake <- struct{}{}:
@@ -173,7 +176,8 @@ func (t *taskState) Fire() {
 	}
 }
 
-// await reports whether the function finished. If not, the task is abandoned.
+// await waits for the function, and reports whether it finished. If not, the task is abandoned. It
+// loops because a permit may have extended the timeout by the time the timer fires.
 func (t *taskState) await(ctx context.Context, a *attempt) bool {
 	now := a.startedAt
 	for now < a.currentDeadline() {
@@ -192,6 +196,7 @@ func (t *taskState) await(ctx context.Context, a *attempt) bool {
 	return t.claimed.Swap(true)
 }
 
+// waitForWake returns false if the caller left before it was woken.
 func (t *taskState) waitForWake(callerLeft <-chan struct{}) bool {
 	if callerLeft == nil {
 		<-t.wake

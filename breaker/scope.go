@@ -15,7 +15,7 @@ type scope struct {
 	// request is the context that the scope was made for.
 	request context.Context
 
-	// mu guards all of it, the entries of the log and the cache included.
+	// mu protects the fields below, and the entries in the log and the cache.
 	mu       sync.Mutex
 	log      []*logEntry
 	cache    map[cacheKey]*cacheEntry

@@ -11,20 +11,20 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// fastPathThreshold is how many calls within one bucket earn a gate its lanes. Below that rate
-// the lock is cheap and the memory is better saved.
+// fastPathThreshold is how many calls must succeed within one bucket before a semaphore gets fast
+// slots. Below that rate the lock is cheap, and the slots are not worth their memory.
 const fastPathThreshold = 256
 
-// semaphore limits how many calls are inside at once, exactly.
+// semaphore limits how many calls run at once. The limit is exact.
 //
-// The plain way through takes the command's lock twice. For a busy command that lock would
-// cost more than all the rest of a call, and would bounce between cores, so such a command
-// gets lanes. A lane is one place with a buffer: a call claims it with one atomic
-// operation, and with a second both frees it and leaves a sample of how it ended. Whoever
-// next needs the figures flushes the samples.
+// Ordinarily a call takes Command.mu twice, to acquire a place and to release it. For a busy command
+// that lock would cost more than all the rest of a call, so such a command gets fast slots. A fast
+// slot is one of the semaphore's places, set aside together with a buffer. A call claims it with one
+// atomic operation. With a second, it both frees the slot and leaves a sample of how it ended.
+// Whoever next needs the metrics flushes the samples.
 type semaphore struct {
 	slots atomic.Pointer[slotSet]
-	// lockedCalls is the calls inside without a lane. The command's lock guards it.
+	// lockedCalls counts the calls that hold a place but no fast slot. Command.mu protects it.
 	lockedCalls int64
 }
 
@@ -36,22 +36,25 @@ const (
 )
 
 type slotSet struct {
-	// hints remembers which lane each goroutine had last, so that goroutines keep apart.
+	// hints remembers which slot each goroutine had last, so that goroutines seldom compete for one.
 	hints [1 << hintBits]atomic.Pointer[fastSlot]
-	// all is guarded by the command's lock.
+	// Command.mu protects all.
 	all []*fastSlot
 }
 
-// A lane holds a place while it is open or busy.
+// fastSlot is a place in a semaphore that can be claimed without the lock. It is busy while a call
+// has it, and closed when no new call may claim it. It counts toward the limit unless it is both
+// closed and idle.
 type fastSlot struct {
-	// state is, from its lowest bits: two flags; a count, which wraps, of the short circuits
-	// that have claimed the lane; and the number of samples ever written.
+	// state packs three things, from the lowest bits: the flags slotBusy and slotClosed; a count, which
+	// wraps, of the short circuits that have claimed the slot; and the number of samples ever written.
 	state atomic.Uint64
-	// flushed is the same two numbers as of the last flush.
+	// flushed holds the same two counts as they were at the last flush.
 	flushed atomic.Uint64
 	samples [samplesPerSlot]sample
 }
 
+// sample is one buffered success: when it ended, and its latency in microseconds.
 type sample struct {
 	endedAt time.Duration
 	micros  uint32
@@ -61,7 +64,8 @@ const (
 	slotBusy = 1 << iota
 	slotClosed
 	oneShortCircuit
-	// The count need only exceed samplesPerSlot, since a claim ends in a sample or a flush.
+	// Ten bits are enough for the count of short circuits. It only has to exceed samplesPerSlot, since
+	// every claim ends in a sample or a flush.
 	oneSample        = oneShortCircuit << 10
 	shortCircuitBits = oneSample - oneShortCircuit
 )
@@ -74,8 +78,9 @@ func goroutineHint() uint64 {
 	return (address >> 11) * 0x9E3779B97F4A7C15 >> (64 - hintBits)
 }
 
-// trySlot is the way in without the lock. When it finds no lane, pass the hint to enter.
-// The claim also adds count, which is 0 or oneShortCircuit, and so saves an atomic operation.
+// trySlot claims a fast slot without the lock. If it returns no slot, pass its second result to
+// acquire as the hint. count is 0 or oneShortCircuit, and is added in the same atomic operation as
+// the claim.
 func (s *semaphore) trySlot(count uint64) (*fastSlot, *atomic.Pointer[fastSlot]) {
 	set := s.slots.Load()
 	if set == nil {
@@ -89,8 +94,9 @@ func (s *semaphore) trySlot(count uint64) (*fastSlot, *atomic.Pointer[fastSlot])
 	return nil, hint
 }
 
-// acquire needs the command's lock. It returns how many calls are inside with this one, or 0
-// if there is no room. The lane may be nil.
+// acquire takes a place, in a fast slot if it can. holders is how many places are now held, or 0 if
+// there was no room. When an open slot is reused it is just 1, since that cannot be a new peak. The
+// caller holds Command.mu.
 func (s *semaphore) acquire(limit int64, hint *atomic.Pointer[fastSlot]) (slot *fastSlot, holders int64) {
 	if hint != nil {
 		for _, slot := range s.allSlots() {
@@ -102,7 +108,8 @@ func (s *semaphore) acquire(limit int64, hint *atomic.Pointer[fastSlot]) (slot *
 	}
 	holders = s.placesHeld()
 	if holders >= limit {
-		// Calls come and go in open lanes while we count them. In closed ones they only go.
+		// Open slots count toward the limit even when idle. Closing them frees the idle ones, and stops
+		// calls from claiming them while they are counted again.
 		s.closeSlots()
 		holders = s.placesHeld()
 		if holders >= limit {
@@ -120,7 +127,7 @@ func (s *semaphore) acquire(limit int64, hint *atomic.Pointer[fastSlot]) (slot *
 	return nil, holders + 1
 }
 
-// release is the way out with no sample. Without a lane it needs the command's lock.
+// release frees a place without leaving a sample. If slot is nil, the caller holds Command.mu.
 func (s *semaphore) release(slot *fastSlot) {
 	if slot == nil {
 		s.lockedCalls--
@@ -149,6 +156,7 @@ func (s *semaphore) closeSlots() {
 	}
 }
 
+// placesHeld counts the places that are not free, including open slots that are idle.
 func (s *semaphore) placesHeld() int64 {
 	held := s.lockedCalls
 	for _, slot := range s.allSlots() {
@@ -159,6 +167,7 @@ func (s *semaphore) placesHeld() int64 {
 	return held
 }
 
+// active counts the calls that are running.
 func (s *semaphore) active() int64 {
 	active := s.lockedCalls
 	for _, slot := range s.allSlots() {
@@ -167,8 +176,8 @@ func (s *semaphore) active() int64 {
 	return active
 }
 
-// flush hands over the samples left since last time: of each run that took equally long, the
-// last and their number. It needs the command's lock.
+// flush passes on the samples buffered since the last flush. Consecutive samples with the same
+// latency are passed as the last of them and their number. The caller holds Command.mu.
 func (s *semaphore) flush(record func(last sample, times int64)) {
 	for _, slot := range s.allSlots() {
 		flushed := slot.flushed.Load()
@@ -191,7 +200,8 @@ func (s *semaphore) flush(record func(last sample, times int64)) {
 	}
 }
 
-// flushShortCircuits returns how many have claimed a lane since last time. It needs the command's lock.
+// flushShortCircuits returns how many short circuits have claimed a slot since the last flush. The
+// caller holds Command.mu.
 func (s *semaphore) flushShortCircuits() (times int64) {
 	for _, slot := range s.allSlots() {
 		flushed := slot.flushed.Load()
@@ -202,7 +212,8 @@ func (s *semaphore) flushShortCircuits() (times int64) {
 	return times
 }
 
-// openAndClaim opens a lane that is already claimed, or returns nil if there are enough.
+// openAndClaim reopens a closed slot or adds a new one, and returns it already claimed. It returns
+// nil if the set is full.
 func (set *slotSet) openAndClaim() *fastSlot {
 	for _, slot := range set.all {
 		state := slot.state.Load()
@@ -211,7 +222,7 @@ func (set *slotSet) openAndClaim() *fastSlot {
 			return slot
 		}
 	}
-	// More lanes than cores would hold only calls that are blocked, which gain nothing.
+	// Slots far beyond the number of cores would only hold calls that are blocked, which gain nothing.
 	if len(set.all) >= min(maxSlots, 2*runtime.NumCPU()) {
 		return nil
 	}
@@ -226,7 +237,8 @@ func (s *fastSlot) claim(count uint64) bool {
 	return state&(slotBusy|slotClosed) == 0 && s.state.CompareAndSwap(state, state&^shortCircuitBits|(state+count)&shortCircuitBits|slotBusy)
 }
 
-// releaseWithSample frees the lane and leaves a sample. If the buffer is full it does neither.
+// releaseWithSample frees the slot and buffers a sample. If the buffer is full it does neither, and
+// returns false.
 func (s *fastSlot) releaseWithSample(outcome sample) bool {
 	written := s.state.Load() / oneSample
 	if written-s.flushed.Load()/oneSample == samplesPerSlot {
@@ -237,12 +249,12 @@ func (s *fastSlot) releaseWithSample(outcome sample) bool {
 	return true
 }
 
-// acquireRunSemaphore takes a place for an attempt that found no lane. Limits are read under the
-// lock, so that no lane opens under one that has just been lowered.
+// acquireRunSemaphore takes a place for an attempt that found no fast slot. The limit is read under
+// the lock, so that no slot is opened under a limit that has just been lowered.
 func (c *Command) acquireRunSemaphore(hint *atomic.Pointer[fastSlot], s *commandSettings, now time.Duration) (*fastSlot, bool) {
 	c.lockAndAdvance(now)
 	defer c.mu.Unlock()
-	limit := int64(math.MaxInt64) // the pool has let it in
+	limit := int64(math.MaxInt64) // The pool has admitted the attempt already.
 	if s.pool == nil {
 		limit = c.settings.Load().limit(setting.SemaphoreSize)
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/fusebox/fusebox/internal/setting"
 )
 
-// settingValues is the value in force for each setting, apart from names and functions. Commands with
-// equal values share them, which keeps an idle command small.
+// settingValues holds the value in force for each setting, apart from names and functions. Commands
+// with equal values share one copy, which keeps an idle command small.
 type settingValues struct {
 	numbers                                         [setting.Count]int64
 	badRequestErrors, failureStatuses, failureCodes string
@@ -35,7 +35,8 @@ func (v *settingValues) bucketWidth() time.Duration {
 	return v.duration(setting.Window) / time.Duration(v.number(setting.WindowBuckets))
 }
 
-// values returns what the chosen values come to, with a setting that another turns off as 0.
+// values returns the resolved values in the form that calls read. A setting that another one turns
+// off becomes 0.
 func (r *resolvedSettings) values() (v settingValues) {
 	for id := range setting.Count {
 		v.numbers[id] = min(r[id].value.Number(), int64(never))
@@ -52,9 +53,10 @@ func (r *resolvedSettings) values() (v settingValues) {
 	return v
 }
 
-// intern returns a pointer to equal values. It needs the registry's lock.
+// intern returns a shared copy of v. The caller holds r.mu.
 func (r *Registry) intern(v settingValues) *settingValues {
-	// Values that nobody has any more must not pile up, and forgetting only costs some sharing.
+	// The table is cleared when it is full, so that values which nobody uses any more cannot pile up.
+	// That only loses some sharing.
 	const maxInterned = 256
 	interned := r.interned[v]
 	if interned == nil {
@@ -67,8 +69,8 @@ func (r *Registry) intern(v settingValues) *settingValues {
 	return interned
 }
 
-// commandSettings is what a command's layers come to. An attempt reads it once, so it sees one whole
-// set even while the command is being configured.
+// commandSettings is all that a command's layers resolve to. An attempt loads it once, so it sees
+// one consistent set even while the command is being configured.
 type commandSettings struct {
 	*settingValues
 	pool       *pool        // nil when inline
@@ -79,8 +81,8 @@ type commandSettings struct {
 	codeOptions optionList
 }
 
-// resolveSettings returns the command's choices, with the defaults that depend on other settings.
-// It needs the registry's lock.
+// resolveSettings resolves the command's layers, and adds the defaults that depend on other
+// settings. The caller holds Registry.mu.
 func (c *Command) resolveSettings() (resolved resolvedSettings) {
 	c.registry.resolve(&c.configurable, &resolved)
 	if resolved.on(setting.Inbound) {
@@ -119,7 +121,8 @@ func (r *resolvedSettings) applyInboundDefaults() {
 	}
 }
 
-// applySettings swaps in the settings that the layers come to. It needs the registry's lock.
+// applySettings swaps in the settings that the layers resolve to. The caller holds Registry.mu, and
+// calls runHooks after releasing it.
 func (c *Command) applySettings() {
 	r := c.registry
 	old := c.settings.Load()
@@ -128,7 +131,7 @@ func (c *Command) applySettings() {
 	}
 	resolved := c.resolveSettings()
 	v := resolved.values()
-	// An overflow command stands for many names, whose keys must not meet.
+	// An overflow command stands for many names, and one of them must not get another's cached result.
 	if strings.HasPrefix(c.name, overflowName) {
 		v.numbers[setting.RequestCacheEnabled] = 0
 	}
@@ -156,7 +159,7 @@ func (c *Command) applySettings() {
 	}
 	c.circuit.reconfigure(s.settingValues)
 	c.settings.Store(s)
-	// Open lanes hold places under the old limits.
+	// Open fast slots were granted under the old limits, so they must be granted again.
 	c.runs.closeSlots()
 	c.fallbacks.closeSlots()
 	c.publishState(now)

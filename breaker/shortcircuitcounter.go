@@ -5,17 +5,18 @@ import (
 	"time"
 )
 
-// shortCircuitCounter buffers the short circuits that have no fallback, and so claim no lane. An
-// open circuit is when calls are most frequent, since each returns at once.
+// shortCircuitCounter counts, without a lock, the short circuits that have no fallback and so claim
+// no fast slot. It must be cheap because calls come fastest when the circuit is open.
 type shortCircuitCounter struct {
 	first stripe
-	// stripes is made once two cores have collided on the first.
+	// stripes spreads the count over several cache lines. It is made once two cores have collided on
+	// first.
 	stripes atomic.Pointer[[16]paddedStripe]
 }
 
 type stripe struct {
 	count atomic.Int64
-	// last is about when the latest came, which the rate depends on.
+	// last is roughly when the latest short circuit happened, which is needed to work out the rate.
 	last atomic.Int64
 }
 

@@ -47,8 +47,8 @@ func (r *Registry) Snapshot() *metrics.Snapshot {
 	}
 }
 
-// TrackPush makes the registry's snapshots say that they are being pushed, until done is called.
-// That is how turbines know to count only once a service that they also follow. stream.Push and
+// TrackPush makes the registry's snapshots say that they are being pushed, until done is called. A
+// turbine that also follows the service's stream then knows to count it only once. stream.Push and
 // package natspush call it for you.
 func (r *Registry) TrackPush() (done func()) {
 	r.pushers.Add(1)

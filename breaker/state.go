@@ -43,7 +43,8 @@ func (c *Command) WouldBeOpen() bool {
 	return observed != Closed
 }
 
-// states returns the circuit's state as one of its results, and Closed as the other.
+// states returns the circuit's state, forcing included. Normally that is enforced, and observed is
+// Closed. Under [ObserveOnly] it is the other way round.
 func (c *Command) states() (enforced, observed State) {
 	s := c.settings.Load()
 	state := c.circuit.generation.Load().state

@@ -8,8 +8,9 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// window is a rolling window of buckets, the one being filled included. It moves only when
-// it is used, and makes a bucket only when something happens in it. Its owner locks it.
+// window is the rolling window of metrics: a ring of buckets, including the one being filled. It
+// advances only when it is used, and allocates a bucket only when something happens in it. The lock
+// of its command, pool or collapser protects it.
 type window struct {
 	length  time.Duration
 	endsAt  time.Duration // of the newest bucket
@@ -18,10 +19,10 @@ type window struct {
 	expired *expiredBuckets // nil until a bucket has left
 }
 
-// expiredBuckets is what remains of the buckets that have left a window.
+// expiredBuckets is what is kept of the buckets that have left a window.
 type expiredBuckets struct {
 	totals metrics.Counts
-	// lastCounts and its span belong to the bucket that was last to leave.
+	// lastCounts and lastSpan belong to the bucket that expired last. fillRates needs them.
 	lastCounts [metrics.NumRates]int64
 	lastSpan   span
 }
@@ -33,10 +34,13 @@ type bucket struct {
 	counts metrics.Counts
 	peak   int32
 	span   span
-	// Most calls have one time for both the function and the whole call, and are recorded once.
+	// There are two latencies: the function's, and the total with queueing and the fallback. For most
+	// calls they are equal, so they are recorded once, in functionAndTotal.
 	functionAndTotal, functionOnly, totalOnly metrics.Recorder
 }
 
+// countFallback counts a fallback's outcome, and the error that the caller got if it did not
+// succeed. It ignores fallbackPending and noFallbackNeeded.
 func (b *bucket) countFallback(outcome metrics.Outcome, times int64) {
 	if outcome >= metrics.NumOutcomes {
 		return
@@ -47,7 +51,8 @@ func (b *bucket) countFallback(outcome metrics.Outcome, times int64) {
 	}
 }
 
-// recordLatency leaves the whole call's time to a fallback that is still to run.
+// recordLatency records an attempt's latencies. If a fallback is still to run, the total is recorded
+// after that instead.
 func (b *bucket) recordLatency(a *attempt, fallbackPending bool) {
 	function := int64(micros(a.latency))
 	queued := a.startedAt - a.requestedAt
@@ -121,7 +126,7 @@ func (w *window) position(now time.Duration) uint16 {
 	return uint16(math.MaxUint16 * max(0, 1-float64(w.endsAt-now)/float64(w.bucketWidth())))
 }
 
-// bucketFor returns the bucket in which to count an event of now.
+// bucketFor returns the newest bucket, with its span widened to include an event at now.
 func (w *window) bucketFor(now time.Duration) *bucket {
 	b, at := w.current(), w.position(now) // As two statements, this is too large to be inlined.
 	b.span = span{min(b.span.first, at), max(b.span.last, at)}

@@ -1,4 +1,9 @@
-// Package breakerecho protects the routes of an echo server with breaker commands.
+// Package breakerecho protects the routes of an echo server with breaker commands:
+//
+//	e := echo.New()
+//	e.Use(breakerecho.Middleware(reg, breaker.MaxConcurrent(100)))
+//
+// Each route is one command. Handlers stay on the request's own goroutine.
 package breakerecho
 
 import (
@@ -27,7 +32,8 @@ func Middleware(reg *breaker.Registry, options ...breaker.Option) echo.Middlewar
 			original := response.Writer
 			var ours *http.Request
 			defer func() {
-				// A request that the handler has set stays, as it would without us.
+				// The original request is put back, unless the handler has set one of its own, which outer
+				// middleware expects to see.
 				if c.Request() == ours {
 					c.SetRequest(request)
 				}
@@ -49,7 +55,8 @@ func Middleware(reg *breaker.Registry, options ...breaker.Option) echo.Middlewar
 	}
 }
 
-// knownMethod keeps clients from making up commands.
+// knownMethod maps unusual methods to "OTHER", so that clients cannot create commands by inventing
+// methods.
 func knownMethod(method string) string {
 	switch method {
 	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions:

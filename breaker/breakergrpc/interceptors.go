@@ -1,13 +1,17 @@
-// Package breakergrpc protects gRPC clients with breaker commands.
+// Package breakergrpc protects gRPC clients with breaker commands:
 //
-// Each method is a command, such as "shop.Orders/Get", in the group of its service. The codes
-// that blame the server are failures: Unknown, DeadlineExceeded, ResourceExhausted,
-// Unimplemented, Internal, Unavailable and DataLoss. Canceled says nothing, and all others are bad
-// requests.
+//	conn, err := grpc.NewClient(target, credentials,
+//		grpc.WithChainUnaryInterceptor(breakergrpc.UnaryClientInterceptor(reg)),
+//		grpc.WithChainStreamInterceptor(breakergrpc.StreamClientInterceptor(reg)))
+//
+// Each method is a command, such as "shop.Orders/Get", in the group of its service. The codes that
+// point to a fault in the server are failures: Unknown, DeadlineExceeded, ResourceExhausted,
+// Unimplemented, Internal, Unavailable and DataLoss. The circuit ignores Canceled, and all other
+// codes are bad requests.
 //
 // An error that the breaker makes has a gRPC status too: Unavailable for an open circuit,
-// ResourceExhausted for a limit, and DeadlineExceeded for the timeout. errors.Is finds the
-// breaker's own error in it.
+// ResourceExhausted for a limit, and DeadlineExceeded for the timeout. errors.Is finds the breaker's
+// own error in it.
 package breakergrpc
 
 import (
@@ -67,7 +71,7 @@ func endCall(caller context.Context, permit *breaker.Permit, err error) error {
 	case err == nil:
 	case code == codes.DeadlineExceeded && isNearDeadline(caller):
 		permit.Abandon(context.DeadlineExceeded)
-		outcome = breaker.AsIgnored.Mark(err) // for an open stream, which cannot be abandoned
+		outcome = breaker.AsIgnored.Mark(err) // This counts for an open stream, on which Abandon does nothing.
 	case isCallersMistake(code, err) || (code == codes.Canceled && !permit.FailsOnCode(code.String())):
 		outcome = breaker.AsIgnored.Mark(err)
 	case permit.FailsOnCode(code.String()):
@@ -81,15 +85,16 @@ func endCall(caller context.Context, permit *breaker.Permit, err error) error {
 	return err
 }
 
-// isNearDeadline allows for a server that gives up a little before the deadline that it was sent.
+// isNearDeadline reports whether the caller's deadline has passed or is about to. A server may give
+// up a little before the deadline that it was sent, and that is still the caller's deadline at work.
 func isNearDeadline(caller context.Context) bool {
 	const serversMargin = 50 * time.Millisecond
 	deadline, ok := caller.Deadline()
 	return ok && time.Until(deadline) <= serversMargin
 }
 
-// isCallersMistake knows a message that is too large or cannot be encoded. gRPC gives these the
-// codes that otherwise blame the server.
+// isCallersMistake recognises a message that is too large or cannot be encoded. gRPC reports these
+// with codes that otherwise mean a fault in the server.
 func isCallersMistake(code codes.Code, err error) bool {
 	return (code == codes.ResourceExhausted && strings.Contains(err.Error(), "larger than max")) ||
 		(code == codes.Internal && strings.Contains(err.Error(), "grpc: error while marshaling"))

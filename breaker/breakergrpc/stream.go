@@ -54,8 +54,9 @@ func StreamClientInterceptor(reg *breaker.Registry, options ...breaker.Option) g
 	}
 }
 
-// stream ends its call by what the caller is told. An interceptor further in may retry, so the
-// end of one attempt is not the end of the stream.
+// stream counts its call by the error that the caller receives, and not by gRPC's OnFinish alone. An
+// interceptor further in may retry, so the end of one underlying stream need not be the end of the
+// call.
 type stream struct {
 	grpc.ClientStream
 	permit  *breaker.Permit
@@ -72,7 +73,8 @@ type stream struct {
 	err error
 }
 
-// onFinish hears of the endings that nobody can retry, which the caller may never read.
+// onFinish ends the call when its context has ended or its connection has been closed. No retry can
+// follow those, and the caller may never read from the stream again.
 func (s *stream) onFinish(err error) {
 	if s.context.Err() != nil || (status.Code(err) == codes.Canceled && s.conn.GetState() == connectivity.Shutdown) {
 		_ = s.finish(err)
@@ -100,7 +102,8 @@ func (s *stream) Header() (metadata.MD, error) {
 }
 
 func (s *stream) RecvMsg(message any) error {
-	// Only the first message is owed. After it, silence is normal.
+	// Only the wait for the first message can count as a hang. After that, a stream may rightly be
+	// silent.
 	first := !s.received.Load()
 	if first {
 		s.permit.Resume()

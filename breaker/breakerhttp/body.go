@@ -17,13 +17,15 @@ import (
 	"github.com/fusebox/fusebox/breaker/internal/clock"
 )
 
-// streamTypes starts the media types of bodies that may rightly be silent for long, or end at any time.
+// streamTypes holds prefixes of the media types whose bodies may rightly be silent for long, or end
+// at any time.
 var streamTypes = []string{
 	"text/event-stream", "application/x-ndjson", "application/stream+json", "multipart/x-mixed-replace",
 	"application/grpc", "application/connect+",
 }
 
-// isStream also knows a watch of the Kubernetes API, which comes as plain JSON.
+// isStream reports whether a response is a stream. That includes a watch of the Kubernetes API,
+// which has the media type of plain JSON.
 func isStream(response *http.Response) bool {
 	if response.ContentLength >= 0 {
 		return false
@@ -35,13 +37,15 @@ func isStream(response *http.Response) bool {
 
 var watchQuery = regexp.MustCompile(`(^|&)watch=([Tt]rue|1)(&|$)`)
 
-// responseBody ends a call by what becomes of its response's body.
+// responseBody wraps a response's body, and ends the call when the body is finished, fails, stalls
+// or is left unread.
 type responseBody struct {
 	body   io.ReadCloser
 	permit *breaker.Permit
 	// streamSince is zero unless the body is a stream.
 	streamSince time.Time
 
+	// mu protects the fields below, which the reader shares with the timer that runs check.
 	mu sync.Mutex
 	// nextCheck is set while the body is in use.
 	nextCheck    *clock.Timer
@@ -49,10 +53,11 @@ type responseBody struct {
 	readingSince time.Duration
 	// readSinceCheck is whether a read has returned since the last check.
 	readSinceCheck bool
-	idle           bool
-	finished       bool
-	closed         bool
-	stallErr       error
+	// idle is whether a check found that nobody was reading. Checks then stop until the next read.
+	idle     bool
+	finished bool
+	closed   bool
+	stallErr error
 }
 
 // wrap returns the body for the caller.
@@ -79,14 +84,15 @@ func (b *responseBody) startChecking() {
 	}
 }
 
-// checkAfter needs the lock, and that no check is due.
+// checkAfter schedules the next check. The caller holds b.mu, and no other check is scheduled.
 func (b *responseBody) checkAfter(d time.Duration) {
 	b.nextCheck = bodyClock.AfterFunc(bodyClock.Now(), d, (*bodyCheck)(b))
 }
 
 var bodyClock = clock.New()
 
-// bodyCheck keeps Ring out of the body's methods.
+// bodyCheck is a responseBody as the handler of its timer. It is a type of its own so that user code
+// cannot find a Fire method on the body.
 type bodyCheck responseBody
 
 func (c *bodyCheck) Fire() { (*responseBody)(c).check() }
@@ -140,8 +146,8 @@ func (b *responseBody) endRead(err error) error {
 	return err
 }
 
-// check ends a read that has stalled, and the call of a body that nobody is reading, or its
-// success would never be counted.
+// check runs periodically while the body is in use. It fails a read that has stalled. If nobody is
+// reading the body, it counts the call as a success, which would otherwise never be counted.
 func (b *responseBody) check() {
 	b.mu.Lock()
 	limit := b.permit.BodyTimeout()
@@ -173,11 +179,12 @@ func (b *responseBody) check() {
 	case idle:
 		_ = b.permit.End(nil)
 	case (flowing || !b.streamSince.IsZero()) && waited < interval/2:
-		b.permit.Confirm() // This is when a probe passes.
+		b.permit.Confirm() // The body is arriving, so if this is a probe, it passes.
 	}
 }
 
-// readWait returns for how long a read has been owed more. It needs the lock.
+// readWait returns how long the current read has been waiting. It is 0 between reads, and for a
+// stream, which cannot stall. The caller holds b.mu.
 func (b *responseBody) readWait() time.Duration {
 	if !b.reading || !b.streamSince.IsZero() {
 		return 0
@@ -193,7 +200,7 @@ func (b *responseBody) finish(outcome error) {
 	b.permit.Close()
 }
 
-// stopChecking needs the lock.
+// stopChecking marks the body as finished. The caller holds b.mu.
 func (b *responseBody) stopChecking() {
 	b.nextCheck.Stop()
 	b.nextCheck = nil
@@ -211,7 +218,8 @@ func (b *responseBody) Close() error {
 	if finished {
 		return b.body.Close()
 	}
-	// Under the default settings this is half the timeout, as for any cancellation.
+	// A tenth of the default BodyTimeout is half the Timeout, which is also when a cancellation counts
+	// as a hang.
 	var outcome error
 	limit := b.permit.BodyTimeout()
 	if limit > 0 && waited >= limit/10 {

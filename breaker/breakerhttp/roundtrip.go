@@ -19,10 +19,11 @@ import (
 // round trip has had that body.
 var ErrBodySent = errors.New("breakerhttp: the request's body has been sent, and it has no GetBody")
 
-// roundTrip is one request. Its round trip may outlive its caller, so they settle here who closes what.
+// roundTrip is the state of one request. The base transport may still be running after the caller
+// has left, so the two use it to agree on who closes the request's body and the response's.
 type roundTrip struct {
 	transport *Transport
-	// request is the caller's, and outgoing the round trip's own copy.
+	// request is the caller's, and outgoing is the copy that the base transport gets.
 	request  *http.Request
 	outgoing http.Request
 	context  adapter.StreamContext
@@ -65,7 +66,8 @@ func (rt *roundTrip) run(ctx context.Context, permit *breaker.Permit) (*http.Res
 	return response, rt.outcome(response, permit)
 }
 
-// callersMistakes is how net/http says that a request cannot be sent as it is. It has no types for these.
+// callersMistakes holds parts of the messages with which net/http refuses an invalid request. It has
+// no error types for these.
 var callersMistakes = []string{
 	"net/http: invalid header", "net/http: invalid trailer", "net/http: invalid method", "unsupported protocol scheme",
 	"http: ContentLength=", "request body larger than specified content length", "can't write control character in Request.URL",
@@ -138,7 +140,9 @@ type failingBody struct{ err error }
 func (b failingBody) Read([]byte) (int, error) { return 0, b.err }
 func (b failingBody) Close() error             { return nil }
 
-// closeUnused closes whatever the caller is not taking along.
+// closeUnused closes a response that is not being returned to the caller, and the request's body if
+// the base transport never got it. If the response is being returned, it starts the checks on its
+// body.
 func (rt *roundTrip) closeUnused(returned *http.Response) {
 	arrived := rt.response.Load() //nolint:bodyclose // rt.body is its body.
 	if arrived != nil && arrived != returned {

@@ -1,4 +1,15 @@
 // Package breakerhttp protects net/http clients and servers with breaker commands.
+//
+// In a client, a [Transport] runs each request as a command named after its host:
+//
+//	client := &http.Client{Transport: breakerhttp.NewTransport(reg, nil)}
+//
+// In a server, [Middleware] runs each request as a command named after its route:
+//
+//	handler := breakerhttp.Middleware(reg)(mux)
+//
+// Both are safe for concurrent use, and neither buffers a body, so streams and upgraded connections
+// pass through.
 package breakerhttp
 
 import (
@@ -72,6 +83,7 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := breaker.DoWithPermit(request.Context(), command, t.heedsContext(request), rt.run, fallback)
 	if err != nil {
 		response = nil
+		// A failing status is an error for the breaker, but the caller still gets the response.
 		status, _ := errors.AsType[*StatusError](err)
 		if status == &rt.status && !rt.body.isClosed() && request.Context().Err() == nil {
 			response, err = rt.response.Load(), nil
@@ -81,9 +93,10 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// heedsContext reports whether a round trip is sure to return when its context ends, and so can do
-// without a new goroutine, whose stack would have to grow twice. net/http's own transport does, unless
-// it is waiting for a body that is not in memory.
+// heedsContext reports whether the base transport is sure to return when the request's context ends.
+// The request can then stay on the caller's goroutine, which saves growing a new goroutine's stack.
+// That is true of net/http's own transport, unless it may block on reading a body that is not in
+// memory.
 func (t *Transport) heedsContext(request *http.Request) bool {
 	_, standard := t.base.(*http.Transport)
 	return standard && (!hasBody(request) || request.GetBody != nil)

@@ -10,10 +10,11 @@ import (
 )
 
 const (
-	// smallBodyBytes goes out in one step. Left as it is, net/http sends it with the headers.
+	// A body of up to smallBodyBytes is not wrapped, so that net/http can still send it with the
+	// headers.
 	smallBodyBytes = 64 << 10
-	// Socket buffers take megabytes at once and then drain unseen, so each bytesPerTimeout that
-	// have been handed over earn one more timeout.
+	// Socket buffers take in megabytes at once and then drain where we cannot see it. So every
+	// bytesPerTimeout bytes written extend the deadline by one more timeout, up to maxExtraTimeouts.
 	bytesPerTimeout  = 32 << 10
 	maxExtraTimeouts = 4
 )
@@ -21,8 +22,8 @@ const (
 // uploadProgress extends a call's timeout while its request's body is being sent.
 type uploadProgress struct {
 	permit *breaker.Permit
-	// roundTripEnded is whether the round trip has returned, and readerFailed whether the caller's own
-	// reader gave an error.
+	// roundTripEnded is whether the base transport has returned. readerFailed is whether the caller's
+	// own body gave an error, which is not the dependency's fault.
 	roundTripEnded, readerFailed atomic.Bool
 }
 
@@ -79,7 +80,8 @@ func (b *uploadBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Close is how a transport stops a read when the connection has failed.
+// Close notes that the transport has closed the body, as it does when the connection fails. A read
+// error after that is not the caller's fault.
 func (b *uploadBody) Close() error {
 	b.closed.Store(true)
 	return b.ReadCloser.Close()

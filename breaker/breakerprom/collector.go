@@ -1,4 +1,8 @@
-// Package breakerprom presents a registry's figures to Prometheus.
+// Package breakerprom exports a registry's metrics to Prometheus:
+//
+//	prometheus.MustRegister(breakerprom.NewCollector(reg))
+//
+// The counters cover the whole life of each command, and the gauges cover its rolling window.
 package breakerprom
 
 import (

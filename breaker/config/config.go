@@ -1,7 +1,10 @@
-// Package config applies Hystrix's settings files to a registry.
+// Package config applies Hystrix's settings files to a registry:
+//
+//	warnings, err := config.Load(reg, "application.yml")
 //
 // It reads the hystrix.* keys of a YAML or .properties file and ignores the rest, so a Spring
-// application's file can be used as it is. docs/settings.md lists the keys.
+// application's file can be used as it is. A file is applied whole or not at all. [Watch] also
+// reloads it when it changes. docs/settings.md lists the keys.
 package config
 
 import (

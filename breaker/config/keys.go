@@ -15,7 +15,8 @@ type key struct {
 	property *property
 }
 
-// bySuffix is keyed by kind and suffix, relaxed. words is every segment of a suffix.
+// bySuffix finds a property by its kind and suffix, in the relaxed spelling that ignores case and
+// dashes. suffixWords holds every segment that occurs in a suffix.
 var bySuffix, suffixWords = func() (map[string]*property, []string) {
 	index := map[string]*property{}
 	words := []string{}
@@ -59,7 +60,8 @@ func withoutBrackets(rest string) string {
 	return kind + "." + name[:end] + name[end+1:]
 }
 
-// isMisindented spots a property that slid under another, and would pass for part of the name.
+// isMisindented spots a YAML property that was indented under another one by mistake. The outer
+// property's segments would otherwise be taken as part of the command's name.
 func isMisindented(name []string) bool {
 	last := propfile.Relax(name[len(name)-1])
 	return len(name) > 1 && (strings.EqualFold(name[0], defaultName) && slices.Contains(suffixWords, last) ||

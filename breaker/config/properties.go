@@ -15,13 +15,14 @@ var owners = map[string]setting.Owner{command: setting.OfCommand, pool: setting.
 type property struct {
 	kind, suffix string
 	id           setting.ID
-	// noEffect says why a property has no effect, if it has none.
+	// noEffect is the reason why Fusebox ignores the property, or empty if it does not.
 	noEffect string
 }
 
 const sharedWindowReason = "latency has the same window as the counts: see metrics.rollingStats.timeInMilliseconds"
 
-// knownProperties is the keys of the table of settings, and then those of Hystrix that have no effect.
+// knownProperties lists every setting that has a key in files, and then Hystrix's keys that have no
+// effect here.
 var knownProperties = func() (all []property) {
 	for _, kind := range []string{command, pool, collapser} {
 		for id := range setting.Count {
@@ -43,7 +44,8 @@ var knownProperties = func() (all []property) {
 	return all
 }()
 
-// javaOnlyPrefixes is the starts of keys that configure Hystrix's servlets, plugins or Spring's integration.
+// javaOnlyPrefixes matches the keys that configure Hystrix's servlets, its plugins or Spring's
+// integration.
 var javaOnlyPrefixes = []string{
 	"stream.", "config.stream.", "plugin.", "timer.", "dashboard.", "wrappers.", "sharesecuritycontext",
 	"metrics.enabled", "metrics.pollinginterval",

@@ -11,6 +11,7 @@ import (
 	"github.com/fusebox/fusebox/internal/propfile"
 )
 
+// explainUnknown returns the warning for a key that is not known, with the likeliest correction.
 func explainUnknown(rest, value string) string {
 	key, _, found := strings.Cut(value, "=")
 	if found && strings.Contains(key, ".") {
@@ -19,6 +20,8 @@ func explainUnknown(rest, value string) string {
 	return "is not a Hystrix setting; did you mean " + printable(nearestKey(rest)) + "?"
 }
 
+// nearestKey returns the valid key that is most like a misspelled one. It sorts the segments into a
+// kind, a name and a suffix, and keeps the name as it was written.
 func nearestKey(rest string) string {
 	const longestWorthComparing = 300
 	var kind string

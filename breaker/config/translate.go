@@ -20,14 +20,14 @@ var (
 	variableName = regexp.MustCompile(`(^|,)\s*\w+\.(Err[A-Z]\w*|EOF|Nil)\s*($|,)`)
 )
 
-// translation is a file's hystrix.* keys on their way to becoming options.
+// translation collects the options, warnings and errors that a file's hystrix.* keys produce.
 type translation struct {
 	file     *propfile.File
 	result   breaker.Properties
 	warnings []string
 	errs     []error
-	// seen is the keys that have a value already. The file is read from its end, so a value
-	// that a later document overrides need not be valid, or have its placeholders set.
+	// seen holds the keys that have a value already. The file is read from its end, so a value that a
+	// later document overrides need not be valid, or have its placeholders set.
 	seen map[key]bool
 }
 

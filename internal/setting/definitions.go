@@ -1,5 +1,9 @@
-// Package setting is the one table of the breaker's settings. Options in code, keys in files,
-// the values in force and the names on the wire all come from its rows.
+// Package setting defines every setting of the breaker, once, in [Table]. The options in code, the
+// keys in files, the values in force and the names on the wire are all derived from its rows.
+//
+// To add a setting, add an ID and a row here and an option in package breaker, and list it in
+// docs/settings.md. If snapshots are to carry it, put its ID in the first group, give it a Wire
+// name, raise metrics.MaxSettings and list it in docs/formats.md.
 package setting
 
 import (
@@ -91,8 +95,8 @@ type Row struct {
 	Key string
 	// Wire is the name in the native encoding and the API. It is empty if snapshots do not carry it.
 	Wire string
-	// Enables is the switch that this setting turns on for an inbound command, which has its
-	// circuit and its timeout only if it asks for them.
+	// Enables is CircuitEnabled or TimeoutEnabled, if giving this setting to an inbound command turns
+	// that feature on. An inbound command has neither by default.
 	Enables ID
 }
 
@@ -199,7 +203,7 @@ var Table = [Count]Row{
 	MaxCommands: {Name: "MaxCommands", Owner: OfRegistry, Type: Number, Default: 20_000, Min: 1},
 }
 
-// ServerErrors is the statuses by which an HTTP server blames itself.
+// ServerErrors is the range of HTTP statuses that report a fault in the server.
 const ServerErrors = "500-599"
 
 // Reported yields the settings that snapshots carry.

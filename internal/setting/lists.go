@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// HasItem reports whether a value of the type List has an item. One with a comma in it is held as
-// several, which are found in their order.
+// HasItem reports whether a value of the type List contains an item. An item with commas in it was
+// split when the list was made, so its parts are looked for side by side and in order.
 func HasItem(list, item string) bool {
 	if len(item) > MaxText {
 		return false
@@ -67,7 +67,8 @@ var codeNames = []string{
 	"DataLoss", "Unauthenticated",
 }
 
-// spellCode also takes a code's number, and the spelling of gRPC's other libraries: DEADLINE_EXCEEDED.
+// spellCode returns Go's name for a gRPC code. It also accepts the code's number, and the spelling
+// of gRPC's other libraries, such as DEADLINE_EXCEEDED.
 func spellCode(item string) string {
 	plain := strings.ReplaceAll(strings.ToLower(item), "_", "")
 	for number, name := range codeNames {

@@ -58,7 +58,7 @@ func OfFlag(id ID, on bool) Value {
 // OfRate returns the value of a rate.
 func OfRate(id ID, perSecond float64) Value {
 	if math.IsNaN(perSecond) {
-		perSecond = -1 // as invalid, and it can be converted
+		perSecond = -1 // This is just as invalid, and unlike NaN it converts to an integer.
 	}
 	return Value{id: id, number: int64(math.Copysign(math.Ceil(min(math.Abs(perSecond), 1e12)*RateUnit), perSecond))}
 }
@@ -106,8 +106,8 @@ func (v Value) Function() any {
 	return *v.function
 }
 
-// Same reports whether two values are equal. Functions are if they have the same code, so that
-// an option can be written out at each call.
+// Same reports whether two values are equal. Two functions are equal if they have the same code, so
+// that an option with a function literal can be written out at each call.
 func (v Value) Same(other Value) bool {
 	return v.id == other.id && v.number == other.number && v.text == other.text
 }
@@ -174,8 +174,9 @@ func (r *Row) ToWire(n int64) int64 {
 	}
 }
 
-// ValidName writes each byte that is not UTF-8 as \xff is written, since JSON and Prometheus
-// take only UTF-8. Unlike a replacement character, that keeps different names different.
+// ValidName replaces each byte that is not valid UTF-8 with an escape such as \xff, since JSON and
+// Prometheus accept only UTF-8. Unlike a replacement character, that keeps different names
+// different.
 func ValidName(name string) string {
 	if utf8.ValidString(name) {
 		return name

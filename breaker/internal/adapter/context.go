@@ -15,6 +15,6 @@ type StreamContext struct {
 // Deadline returns the caller's.
 func (c *StreamContext) Deadline() (time.Time, bool) { return c.Caller.Deadline() }
 
-// LongStreamAge is the age from which on a stream's breaking says nothing about opening a new one.
-// Proxies and deployments end such streams all the time.
+// LongStreamAge is the age after which the circuit ignores a stream that breaks. Proxies and
+// deployments end such streams all the time, and that says nothing about opening a new one.
 const LongStreamAge = 10 * time.Second

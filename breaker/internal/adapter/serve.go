@@ -18,9 +18,11 @@ func RouteOptions(options []breaker.Option) []breaker.Option {
 	return breaker.WithDefaults(options, breaker.Inbound(), breaker.Inline())
 }
 
-// Serve runs a handler, which returns the status that its framework will send if it has written
-// nothing itself. If Serve returns an error, nothing has been written, and the caller should
-// answer with the status.
+// Serve runs a handler as a command. The handler returns the status that its framework will send if
+// the handler has written nothing itself.
+//
+// If the request is refused, or times out with nothing written, Serve returns an error and the
+// status to answer with. Otherwise it returns 0 and nil.
 func Serve(command *breaker.Command, w http.ResponseWriter, r *http.Request, handler func(http.ResponseWriter, *http.Request) int) (status int, err error) {
 	permit, err := command.Begin(r.Context())
 	if err != nil {
@@ -64,6 +66,7 @@ func Serve(command *breaker.Command, w http.ResponseWriter, r *http.Request, han
 	return 0, nil
 }
 
+// prepareRefusal sets Retry-After, and returns the status for a request that was not admitted.
 func prepareRefusal(command *breaker.Command, header http.Header, err error) (status int) {
 	if command.Err() != nil {
 		return http.StatusInternalServerError
@@ -75,8 +78,9 @@ func prepareRefusal(command *breaker.Command, header http.Header, err error) (st
 	return http.StatusServiceUnavailable
 }
 
-// copyBack gives the request what the mux and the handler wrote to our copy of it. The server
-// removes the temporary files of its own request's MultipartForm, and outer middleware reads the rest.
+// copyBack copies to the original request what the mux and the handler wrote to our copy of it. The
+// server needs MultipartForm there to remove its temporary files, and outer middleware reads the
+// rest.
 func copyBack(outer, inner *http.Request) {
 	if inner.Form != nil || inner.PostForm != nil || inner.MultipartForm != nil {
 		outer.Form, outer.PostForm, outer.MultipartForm = inner.Form, inner.PostForm, inner.MultipartForm

@@ -1,5 +1,5 @@
-// Package adapter is what the adapters share: how a status counts, and running an HTTP handler as
-// a command, for the net/http and echo middleware.
+// Package adapter holds what breakerhttp, breakerecho and breakergrpc share: how an HTTP status
+// counts, how a handler runs as a command ([Serve]), and the context for a stream.
 package adapter
 
 import (

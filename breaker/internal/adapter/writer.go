@@ -10,15 +10,15 @@ import (
 	"github.com/fusebox/fusebox/breaker"
 )
 
-// responseWriter notes a response's status. The timeout is for starting a response, so that a long
-// download is not cut short. A handler that streams gives up its place there and then, and
-// passes as a probe.
+// responseWriter notes a response's status, and lifts the timeout once the response has started, so
+// that a long download is not cut short. A handler that flushes is taken to be streaming: it frees
+// its place under the concurrency limit at once, and if it is a probe, the probe passes.
 type responseWriter struct {
 	http.ResponseWriter
 	permit *breaker.Permit
 	// context ends at the timeout, or when the client leaves.
 	context context.Context
-	// stopWatching, if set, keeps the end of the context from counting the call.
+	// stopWatching, if set, cancels the callback that abandons the call when the context ends.
 	stopWatching func() bool
 	body         requestBody
 	status       int
@@ -30,7 +30,8 @@ func (w *responseWriter) start(status int) {
 		return
 	}
 	w.status = status
-	// From here on the pace is the client's, unless it has been kept waiting for too long already.
+	// From here on the client sets the pace, so the timeout is lifted, unless it has passed already or
+	// the client has left.
 	if w.context.Err() == nil {
 		if w.stopWatching != nil {
 			w.stopWatching()

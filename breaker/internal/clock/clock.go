@@ -1,5 +1,8 @@
-// Package clock is time.AfterFunc for timers that are nearly always stopped, as a call's are.
-// Making a timer is a third of what such a call costs, so stopped ones are used again.
+// Package clock gives the breaker a cheap monotonic clock and reusable timers.
+//
+// A call's timer is nearly always stopped before it fires, and making one is a third of what such a
+// call costs. So [Clock.AfterFunc] works like time.AfterFunc, but reuses timers that have been
+// stopped. Timers are never reused inside a testing/synctest bubble.
 package clock
 
 import (
@@ -7,10 +10,10 @@ import (
 	"time"
 )
 
-// Handler is what an alarm rings, on a goroutine of its own.
+// Handler is what a timer calls when it fires, on a goroutine of its own.
 type Handler interface{ Fire() }
 
-// Timer is a timer that has one owner, from [Clock.Set] until [Alarm.Stop].
+// Timer is a timer that has one owner, from [Clock.AfterFunc] until [Timer.Stop].
 type Timer struct {
 	timer    *time.Timer
 	handler  Handler
@@ -36,9 +39,11 @@ func New() Clock {
 // Now returns the time since the epoch.
 func (c *Clock) Now() time.Duration { return time.Since(c.Epoch) }
 
-// AfterFunc returns an alarm that rings once, d after now.
+// AfterFunc returns a timer that calls the handler once, after d. now is a recent result of
+// [Clock.Now].
 func (c *Clock) AfterFunc(now, d time.Duration, handler Handler) *Timer {
-	// A timer cannot pass into or out of a bubble. In one, a real clock is before its epoch.
+	// A timer must not move into or out of a synctest bubble. A real clock that is read inside one
+	// gives a negative time, which is how that case is spotted.
 	reusable := c.isReal && now >= 0
 	if reusable {
 		if t, ok := stoppedTimers.Get().(*Timer); ok {
@@ -52,7 +57,7 @@ func (c *Clock) AfterFunc(now, d time.Duration, handler Handler) *Timer {
 	return t
 }
 
-// Stop gives up an alarm, which may be nil or have rung. It must not be used afterwards.
+// Stop stops a timer, which may be nil or have fired already. The timer must not be used afterwards.
 func (t *Timer) Stop() {
 	if t != nil && t.timer.Stop() && t.reusable {
 		t.handler = nil
