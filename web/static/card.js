@@ -3,14 +3,14 @@
 import { byId, setFields } from "./dom.js";
 import { commandURL } from "./route.js";
 
-/** @import { Face, Kind } from "./faces.js" */
+/** @import { CardContent, CardKind } from "./card-content.js" */
 /** @import { Trend } from "./trend.js" */
 
 /**
  * @param {HTMLElement} element
- * @param {Face} face
+ * @param {CardContent} content
  */
-export function showFace(element, { texts, level, failing }) {
+export function showContent(element, { texts, level, failing }) {
   setFields(element, texts);
   for (const marked of [element, element.querySelector(".badge")]) {
     if (marked && marked.getAttribute("data-level") !== level) marked.setAttribute("data-level", level);
@@ -27,7 +27,7 @@ export class Card {
   #painted = false;
 
   /**
-   * @param {Kind<T>} kind
+   * @param {CardKind<T>} kind
    * @param {T} item
    * @param {Trend} trend
    */
@@ -56,7 +56,7 @@ export class Card {
   paint() {
     if (this.#painted) return;
     this.#painted = true;
-    showFace(this.element, this.#kind.face(this.#item, this.#time));
+    showContent(this.element, this.#kind.content(this.#item, this.#time));
     this.#link();
     const paths = this.#trend.paths(this.#time);
     this.element.querySelector(".calls-line")?.setAttribute("d", paths.callsLine);

@@ -3,8 +3,8 @@
 import { byId } from "./dom.js";
 import * as format from "./format.js";
 import { fixedRange } from "./range.js";
-import { go, urlWith } from "./route.js";
-import { steps, stretches } from "./series.js";
+import { navigate, urlWith } from "./route.js";
+import { intervalsWhere, steps } from "./series.js";
 import uPlot from "./vendor/uPlot.esm.js";
 
 /** @import { History, Point } from "./types.js" */
@@ -27,8 +27,8 @@ class Chart {
 
   /**
    * @param {HTMLElement} parent
-   * @param {Line[]} lines a stack's are from its top down
-   * @param {(value: number) => string} text
+   * @param {Line[]} lines in a stacked chart, from the top down
+   * @param {(value: number) => string} text formats a value for the axis and the legend
    * @param {boolean} stacked
    */
   constructor(parent, lines, text, stacked) {
@@ -45,7 +45,7 @@ class Chart {
       dash: line.dash,
       points: { show: false },
       paths: uPlot.paths.stepped?.({ align: 1 }),
-      // The legend gives the line's own value and not the stack's, and the latest when nothing is pointed at.
+      // The legend shows the line's own value, not the stacked sum. When nothing is pointed at, it shows the latest.
       value: (/** @type {uPlot} */ _plot, /** @type {number} */ _drawn, /** @type {number} */ _series, /** @type {number | null} */ i) => {
         const row = i === null ? this.#points.at(-1) : this.#rows[i];
         const value = row ? line.read(row) : null;
@@ -71,7 +71,8 @@ class Chart {
   /** @param {History} history */
   show(history) {
     const { times, rows } = steps(history);
-    [this.#rows, this.#points] = [rows, history.points];
+    this.#rows = rows;
+    this.#points = history.points;
     const values = this.#lines.map((line, i) =>
       rows.map((row) => row && (this.#stacked ? this.#lines.slice(i).reduce((sum, below) => sum + (below.read(row) ?? 0), 0) : line.read(row))),
     );
@@ -93,7 +94,7 @@ class Chart {
     ctx.save();
     for (const [colour, height, holds] of shades) {
       ctx.fillStyle = colour;
-      for (const [from, to] of stretches(this.#points, holds)) ctx.fillRect(x(from), bbox.top, Math.max(1, x(to) - x(from)), height);
+      for (const [from, to] of intervalsWhere(this.#points, holds)) ctx.fillRect(x(from), bbox.top, Math.max(1, x(to) - x(from)), height);
     }
     ctx.restore();
   }
@@ -104,7 +105,7 @@ class Chart {
     const at = (/** @type {number} */ position) => 1000 * this.#plot.posToVal(position, "x");
     this.#plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
     // The selection is mirrored in the other charts, which must not each add a step to the browser's history.
-    if (this.#plot.root.matches(":hover")) go(urlWith(fixedRange(at(left), at(left + width) + 1000)));
+    if (this.#plot.root.matches(":hover")) navigate(urlWith(fixedRange(at(left), at(left + width) + 1000)));
   }
 }
 

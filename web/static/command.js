@@ -1,10 +1,10 @@
 // One command: its figures now, its history, its hosts and its settings.
 
-import { showFace } from "./card.js";
+import { showContent } from "./card.js";
 import { circuit, isFailing, setting } from "./describe.js";
 import { drawDistribution } from "./distribution.js";
 import { badge, byId, create, setFields, setList, setMessage, setText, styled } from "./dom.js";
-import { commandCard } from "./faces.js";
+import { commandCard } from "./card-content.js";
 import * as format from "./format.js";
 import { clusterURL, poll } from "./poll.js";
 import { showRange } from "./range.js";
@@ -107,7 +107,7 @@ export const commandPage = {
     const command = state.commands.find(({ name }) => name === param("command"));
     byId("command-gone").hidden = Boolean(command);
     byId("command-figures").hidden = !command;
-    if (command) showFace(byId("command-now"), commandCard.face(command, Date.parse(state.time)));
+    if (command) showContent(byId("command-now"), commandCard.content(command, Date.parse(state.time)));
     else setFields(byId("command-now"), { name: param("command"), circuit: "", since: "", group: "", hosts: "" });
   },
 };

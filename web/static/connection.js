@@ -4,14 +4,14 @@
 
 const FIRST_RETRY_MS = 250;
 const MAX_RETRY_MS = 3_000;
-// A dead network closes no socket. The server sends twice a second, so silence gives it away.
+// When the network dies, the socket is not closed. The server sends twice a second, so a silence this long means that it is gone.
 const SILENCE_MS = 4_000;
 
 /**
  * @typedef {object} Listener
  * @property {(state: State) => void} onState
  * @property {(fleet: Fleet) => void} onNoCluster the server answers, but lacks the cluster
- * @property {() => void} onCutOff
+ * @property {() => void} onDisconnect
  */
 
 /**
@@ -19,7 +19,8 @@ const SILENCE_MS = 4_000;
  * @param {Listener} listener
  */
 export async function stayConnected(wanted, listener) {
-  for (let retryMs = FIRST_RETRY_MS; ; retryMs = Math.min(2 * retryMs, MAX_RETRY_MS)) {
+  let retryMs = FIRST_RETRY_MS;
+  for (;;) {
     // A browser does not say why a WebSocket was refused, so the clusters are asked for first.
     const fleet = await fetchFleet();
     const names = fleet?.clusters.map((cluster) => cluster.name) ?? [];
@@ -28,10 +29,12 @@ export async function stayConnected(wanted, listener) {
       listener.onNoCluster(fleet);
     } else {
       wanted = cluster || wanted;
-      if (fleet && (await follow(cluster, listener))) retryMs = FIRST_RETRY_MS;
-      listener.onCutOff();
+      const gotMessage = fleet && (await follow(cluster, listener));
+      if (gotMessage) retryMs = FIRST_RETRY_MS;
+      listener.onDisconnect();
     }
     await new Promise((resolve) => setTimeout(resolve, retryMs * (0.5 + Math.random() / 2)));
+    retryMs = Math.min(2 * retryMs, MAX_RETRY_MS);
   }
 }
 
@@ -56,17 +59,17 @@ function follow(cluster, listener) {
   url.protocol = url.protocol.replace("http", "ws");
   const socket = new WebSocket(url);
   return new Promise((resolve) => {
-    let heard = false;
+    let gotMessage = false;
     let watchdog = setTimeout(end, SILENCE_MS);
     function end() {
       clearTimeout(watchdog);
       socket.onmessage = socket.onclose = null;
       socket.close();
-      resolve(heard);
+      resolve(gotMessage);
     }
     socket.onclose = end;
     socket.onmessage = (event) => {
-      heard = true;
+      gotMessage = true;
       clearTimeout(watchdog);
       watchdog = setTimeout(end, SILENCE_MS);
       listener.onState(JSON.parse(event.data));

@@ -38,8 +38,11 @@ export function health({ hosts, missingHosts, partial, openCommands, calls, erro
   return missingHosts > 0 ? { level: "warn", text: `${format.count(missingHosts)} missing` } : { level: "good", text: "ok" };
 }
 
-/** @param {{worstHost: string, slowestHost: string}} command */
-export function blame({ worstHost, slowestHost }) {
+/**
+ * Names the host that stands out from the others, if one does.
+ * @param {{worstHost: string, slowestHost: string}} command
+ */
+export function describeOutlier({ worstHost, slowestHost }) {
   if (worstHost) return `Most errors on ${format.host(worstHost)}`;
   return slowestHost ? `Slowest on ${format.host(slowestHost)}` : "";
 }

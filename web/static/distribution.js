@@ -4,7 +4,10 @@ import * as format from "./format.js";
 
 /** @import { Bin } from "./types.js" */
 
-const [WIDTH, HEIGHT, MARGIN, TOP] = [400, 190, 20, 18];
+const WIDTH = 400;
+const HEIGHT = 190;
+const MARGIN = 20;
+const TOP = 18;
 
 /**
  * @param {string} tag
@@ -24,9 +27,10 @@ function shape(tag, attributes, ...children) {
  */
 export function drawDistribution(bins, timeoutsMs) {
   const logs = [bins[0].fromMs, bins[bins.length - 1].toMs, ...timeoutsMs].map(Math.log10);
-  const [low, high] = [Math.floor(Math.min(...logs)), Math.max(...logs) + 0.1];
+  const low = Math.floor(Math.min(...logs));
+  const high = Math.max(...logs) + 0.1;
   const x = (/** @type {number} */ ms) => MARGIN + ((WIDTH - 2 * MARGIN) * (Math.log10(ms) - low)) / (high - low);
-  const most = Math.max(...bins.map((bin) => bin.calls));
+  const maxCalls = Math.max(...bins.map((bin) => bin.calls));
   const floor = HEIGHT - MARGIN;
   const label = `Calls by latency, from ${format.latency(bins[0].fromMs)} to ${format.latency(bins[bins.length - 1].toMs)}`;
   const svg = shape("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label });
@@ -36,7 +40,7 @@ export function drawDistribution(bins, timeoutsMs) {
   }
   for (const { fromMs, toMs, calls } of bins) {
     // A lone slow call must stay visible beside thousands of fast ones.
-    const height = Math.max(calls >= 0.5 ? 2 : 0, ((floor - TOP) * calls) / most);
+    const height = Math.max(calls >= 0.5 ? 2 : 0, ((floor - TOP) * calls) / maxCalls);
     const title = shape("title", {}, `${format.latency(fromMs)} to ${format.latency(toMs)}: ${format.plural(Math.round(calls), "call")}`);
     svg.append(shape("rect", { x: x(fromMs), y: floor - height, width: 0.85 * (x(toMs) - x(fromMs)), height }, title));
   }

@@ -1,4 +1,5 @@
-// Text from a stream enters the page only through these, and so only as text.
+// Helpers that build and update elements. Names from a stream are untrusted, so they enter the
+// page only through these, which never treat them as markup.
 
 /** @param {string} id */
 export function byId(id) {
@@ -6,7 +7,7 @@ export function byId(id) {
 }
 
 /**
- * Leaves an unchanged node alone, which spares the layout and keeps a selection.
+ * Sets the text only if it has changed, which avoids a new layout and keeps the user's selection.
  * @param {Element} element
  * @param {string} text
  */

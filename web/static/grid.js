@@ -3,14 +3,15 @@
 import { Card } from "./card.js";
 import { styled } from "./dom.js";
 
-/** @import { Kind } from "./faces.js" */
+/** @import { CardKind } from "./card-content.js" */
 /** @import { Trends } from "./trend.js" */
 
-// A pointer or a focus that was left on a wall's screen must not freeze it.
+// Pointing at the cards holds their order for only this long, so that a pointer left on a wall display does not freeze it.
 const HOLD_MS = 30_000;
-// Cards stand in blocks, so that a change lays out one block and not a thousand cards. Any
-// number of columns up to six divides this.
+// Cards are grouped in blocks, so that a change makes the browser lay out one block and not a
+// thousand cards. The size is a multiple of every number of columns up to six, so rows stay full.
 const BLOCK_SIZE = 60;
+// This is how long each animation frame may spend on painting cards.
 const PAINT_MS = 3;
 
 /** @template {{name: string}} T */
@@ -32,7 +33,7 @@ export class Grid {
 
   /**
    * @param {HTMLElement} parent
-   * @param {Kind<T>} kind
+   * @param {CardKind<T>} kind
    * @param {Trends} trends
    */
   constructor(parent, kind, trends) {
@@ -83,7 +84,8 @@ export class Grid {
   #place(elements) {
     const needed = Math.ceil(elements.length / BLOCK_SIZE);
     for (let i = 0; i < needed; i++) {
-      const block = (this.#blocks[i] ??= this.#parent.appendChild(styled(this.#parent.tagName === "TABLE" ? "tbody" : "div", "block")));
+      this.#blocks[i] ??= this.#parent.appendChild(styled(this.#parent.tagName === "TABLE" ? "tbody" : "div", "block"));
+      const block = this.#blocks[i];
       let next = block.firstElementChild;
       for (const element of elements.slice(i * BLOCK_SIZE, (i + 1) * BLOCK_SIZE)) {
         if (element === next) next = next.nextElementSibling;

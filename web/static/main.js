@@ -4,8 +4,8 @@ import { commandPage } from "./command.js";
 import { stayConnected } from "./connection.js";
 import { clusterNotice, fleetNotice } from "./describe.js";
 import { byId } from "./dom.js";
-import { showFleet, showLink, showNotice, showTabs } from "./frame.js";
-import { overview, remember } from "./overview.js";
+import { showConnection, showFleet, showNotice, showTabs } from "./header.js";
+import { overview, recordTrends } from "./overview.js";
 import { clusterURL, poll } from "./poll.js";
 import { currentView, followLink, param, urlWith } from "./route.js";
 import { targets } from "./targets.js";
@@ -22,20 +22,21 @@ let state = null;
 let lastUpdate = null;
 /** @type {Instances | null} */
 let worstInstances = null;
-let leaving = new AbortController();
+// This is aborted whenever the URL changes, which stops the old view's polling.
+let viewController = new AbortController();
 /** @type {AbortController | null} */
-let askingWhy = null;
+let instancesPoll = null;
 
 function enterView() {
-  leaving.abort();
-  leaving = new AbortController();
+  viewController.abort();
+  viewController = new AbortController();
   const current = state ? currentView() : "";
   for (const name of Object.keys(views)) {
     if (name === current && byId(name).hidden) scrollTo(0, 0);
     byId(name).hidden = name !== current;
   }
   showTabs();
-  views[current]?.enter(leaving.signal);
+  views[current]?.enter(viewController.signal);
   draw();
 }
 
@@ -46,7 +47,7 @@ function draw() {
   const cluster = state.clusters.find((c) => c.name === name);
   const notice = cluster ? clusterNotice(cluster, state, worstInstances) : null;
   showNotice(notice);
-  askWhy(notice !== null);
+  pollWorstInstances(notice !== null);
   document.title = [cluster?.openCommands && `${cluster.openCommands} open`, param("command"), name, "Fusebox"].filter(Boolean).join(" · ");
   views[currentView()].show?.(state);
 }
@@ -55,15 +56,16 @@ function draw() {
  * Fetches the instances that are in trouble, for as long as there is a notice to put them in.
  * @param {boolean} needed
  */
-function askWhy(needed) {
-  if (needed && !askingWhy) {
-    askingWhy = new AbortController();
-    poll(clusterURL("instances", { limit: "3" }), 2000, askingWhy.signal, (/** @type {Answer<Instances>} */ { reply }) => {
+function pollWorstInstances(needed) {
+  if (needed && !instancesPoll) {
+    instancesPoll = new AbortController();
+    poll(clusterURL("instances", { limit: "3" }), 2000, instancesPoll.signal, (/** @type {Answer<Instances>} */ { reply }) => {
       worstInstances = reply ?? null;
     });
   } else if (!needed) {
-    askingWhy?.abort();
-    askingWhy = worstInstances = null;
+    instancesPoll?.abort();
+    instancesPoll = null;
+    worstInstances = null;
   }
 }
 
@@ -80,20 +82,22 @@ showTabs();
 stayConnected(param("cluster"), {
   onState(next) {
     const isFirst = !state;
-    [state, lastUpdate] = [next, new Date()];
-    showLink(true, lastUpdate);
-    remember(next);
+    state = next;
+    lastUpdate = new Date();
+    showConnection(true, lastUpdate);
+    recordTrends(next);
     if (!isFirst) return draw();
     history.replaceState(null, "", urlWith({ cluster: next.cluster }));
     enterView();
   },
   onNoCluster(fleet) {
-    state = lastUpdate = null;
-    askWhy(false);
+    state = null;
+    lastUpdate = null;
+    pollWorstInstances(false);
     enterView();
-    showLink(true, null);
+    showConnection(true, null);
     showFleet(fleet, "");
     showNotice(fleetNotice(fleet, param("cluster")));
   },
-  onCutOff: () => showLink(false, lastUpdate),
+  onDisconnect: () => showConnection(false, lastUpdate),
 });

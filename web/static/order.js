@@ -4,9 +4,9 @@ import { isFailing } from "./describe.js";
 
 /** @import { Command } from "./types.js" */
 
-// A card moves up at once, and down only after this long, so one near a threshold stays put.
+// A card moves up at once, but down only after this long, so that one near a threshold does not jump about.
 const DEMOTE_AFTER_MS = 10_000;
-// Figures change twice a second; an order by them changes this often.
+// The figures change twice a second, but cards that are sorted by them are reordered only this often.
 const RESORT_EVERY_MS = 5_000;
 
 /** @param {Command} c */
@@ -60,7 +60,7 @@ export function matches(search, text) {
  * @param {Command} command
  * @param {{q: string, state: string, group: string}} filters
  */
-export function passes(command, { q, state, group }) {
+export function passesFilters(command, { q, state, group }) {
   const open = command.openHosts > 0;
   if ((state === "open" && !open) || (state === "closed" && open) || (state === "failing" && !open && !isFailing(command))) return false;
   return (!group || command.group === group) && matches(q, `${command.name} ${command.group}`);

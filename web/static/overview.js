@@ -2,10 +2,10 @@
 
 import { isFailing } from "./describe.js";
 import { byId, create, setFields, setList, setText } from "./dom.js";
-import { collapserCard, commandCard, commandRow, poolCard } from "./faces.js";
+import { collapserCard, commandCard, commandRow, poolCard } from "./card-content.js";
 import * as format from "./format.js";
 import { Grid } from "./grid.js";
-import { matches, Order, passes } from "./order.js";
+import { matches, Order, passesFilters } from "./order.js";
 import { bindFields, param, urlWith } from "./route.js";
 import { Trends } from "./trend.js";
 
@@ -23,7 +23,7 @@ const fillFilters = bindFields(byId("filters"));
  * Feeds the sparklines, whichever page is open.
  * @param {State} state
  */
-export function remember(state) {
+export function recordTrends(state) {
   const time = Date.parse(state.time);
   trends.commands.add(state.commands, commandCard.rates, time);
   trends.pools.add(state.pools, poolCard.rates, time);
@@ -70,7 +70,7 @@ export const overview = {
     showGroups(state);
 
     const filters = { q: param("q"), state: param("state"), group: param("group") };
-    const shown = order.apply(state.commands, param("sort"), time).filter((command) => passes(command, filters));
+    const shown = order.apply(state.commands, param("sort"), time).filter((command) => passesFilters(command, filters));
     const [used, unused] = param("layout") === "table" ? [rows, cards] : [cards, rows];
     used.update(state.commands, shown, time);
     unused.update([], [], time);

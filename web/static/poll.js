@@ -2,7 +2,7 @@
 
 import { param } from "./route.js";
 
-const LIMIT_MS = 15_000;
+const TIMEOUT_MS = 15_000;
 
 /**
  * @param {string} route
@@ -22,21 +22,21 @@ export function clusterURL(route, query) {
  * @param {string} url
  * @param {number} everyMs
  * @param {AbortSignal} signal ends the polling
- * @param {(answer: Answer<T>) => void} take
+ * @param {(answer: Answer<T>) => void} onAnswer
  */
-export async function poll(url, everyMs, signal, take) {
+export async function poll(url, everyMs, signal, onAnswer) {
   while (!signal.aborted) {
     /** @type {Answer<T>} */
     let answer;
     try {
-      const response = await fetch(new URL(url, location.origin + location.pathname), { signal: AbortSignal.timeout(LIMIT_MS) });
+      const response = await fetch(new URL(url, location.origin + location.pathname), { signal: AbortSignal.timeout(TIMEOUT_MS) });
       const body = await response.json();
       answer = response.ok ? { reply: body } : { error: body.message, missing: response.status === 404 };
     } catch {
       answer = { error: "the dashboard server does not answer", missing: false };
     }
     if (signal.aborted) return;
-    take(answer);
+    onAnswer(answer);
     await new Promise((resolve) => setTimeout(resolve, answer.reply ? everyMs : Math.min(everyMs, 2000)));
   }
 }

@@ -9,11 +9,12 @@ const SPANS = { "10m": "10 min", "1h": "1 h", "3h": "3 h", "24h": "24 h", "168h"
 /**
  * Draws the choices, and returns the range as the API takes it.
  * @param {Element} nav
- * @param {string} usual the span when the URL has none
+ * @param {string} defaultSpan the span when the URL has none
  * @returns {Record<string, string>}
  */
-export function showRange(nav, usual) {
-  const [from, to] = [param("from") || usual, param("to")];
+export function showRange(nav, defaultSpan) {
+  const from = param("from") || defaultSpan;
+  const to = param("to");
   const choices = Object.entries(SPANS).map(([span, label]) => ({ href: urlWith({ from: span, to: null }), label, current: span === from && !to }));
   if (!choices.some((choice) => choice.current)) {
     const name = (/** @type {string} */ text) => (isNaN(Date.parse(text)) ? `${text} ago` : format.time(text));

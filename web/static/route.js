@@ -31,7 +31,7 @@ export function commandURL(name, more = {}) {
  * @param {string} url
  * @param {"pushState" | "replaceState"} how
  */
-export function go(url, how = "pushState") {
+export function navigate(url, how = "pushState") {
   history[how](null, "", url);
   dispatchEvent(new PopStateEvent("popstate"));
 }
@@ -45,7 +45,7 @@ export function followLink(event) {
   if (!link?.getAttribute("href")?.startsWith("?") || event.ctrlKey || event.metaKey || event.shiftKey) return;
   if (new URLSearchParams(link.search).get("cluster") !== param("cluster")) return;
   event.preventDefault();
-  go(link.search);
+  navigate(link.search);
 }
 
 /**
@@ -54,7 +54,7 @@ export function followLink(event) {
  */
 export function bindFields(parent) {
   const fields = /** @type {NodeListOf<HTMLInputElement>} */ (parent.querySelectorAll("[name]"));
-  for (const field of fields) field.addEventListener("input", () => go(urlWith({ [field.name]: field.value }), "replaceState"));
+  for (const field of fields) field.addEventListener("input", () => navigate(urlWith({ [field.name]: field.value }), "replaceState"));
   return () => {
     for (const field of fields) {
       if (field.value !== param(field.name)) field.value = param(field.name);

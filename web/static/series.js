@@ -26,11 +26,11 @@ export function steps({ points, stepSeconds }) {
 }
 
 /**
- * Returns the stretches, in seconds, over which some points' condition holds.
+ * Returns the intervals, in seconds, that are covered by the points for which a condition holds.
  * @param {Point[]} points
  * @param {(point: Point) => boolean} holds
  */
-export function stretches(points, holds) {
+export function intervalsWhere(points, holds) {
   /** @type {[number, number][]} */
   const found = [];
   for (const point of points.filter(holds)) {
@@ -42,8 +42,8 @@ export function stretches(points, holds) {
 }
 
 /**
- * Returns the hosts that stood out, the one that did for longest first. A moment is not enough: one
- * host is always the first to fail.
+ * Returns the hosts that stood out, longest first. A host that did so only for a moment is left out,
+ * since even in an outage of every host, one is the first to fail.
  * @param {Point[]} points
  * @param {"worstHost" | "slowestHost"} key
  */

@@ -19,11 +19,11 @@ function buildRow({ level, text, cells: [name, ...rest] }) {
 
 /**
  * @param {Instance} instance
- * @param {string} middle
+ * @param {string} detail the text of the third column
  */
-function rowOf({ id, state, error, brokenEvents, lastBroken }, middle) {
+function rowOf({ id, state, error, brokenEvents, lastBroken }, detail) {
   const skipped = brokenEvents ? `skipped ${format.plural(brokenEvents, "broken event")}, the last: ${lastBroken}` : "";
-  return { level: LEVELS[state], text: state, cells: [id, middle, [error, skipped].filter(Boolean).join("; ")] };
+  return { level: LEVELS[state], text: state, cells: [id, detail, [error, skipped].filter(Boolean).join("; ")] };
 }
 
 /** @param {Answer<Instances>} answer */

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import test from "node:test";
 
 import { Order } from "../static/order.js";
-import { steps, stoodOut, stretches } from "../static/series.js";
+import { intervalsWhere, steps, stoodOut } from "../static/series.js";
 
 const command = (name, errorPercent, openHosts = 0) => ({ name, errorPercent, openHosts, hosts: 2 });
 const names = (commands) => commands.map((c) => c.name).join("");
@@ -32,6 +32,6 @@ test("a stretch without figures is a gap in the charts", () => {
 
 test("open periods and bad hosts are joined up", () => {
   const points = [point(0, { worstHost: "a" }), point(10, { worstHost: "b" }), point(20, { worstHost: "" }), point(30, { worstHost: "b" })];
-  assert.deepEqual(stretches(points, (p) => p.worstHost), [[0, 20], [30, 40]]);
+  assert.deepEqual(intervalsWhere(points, (p) => p.worstHost), [[0, 20], [30, 40]]);
   assert.deepEqual(stoodOut(points, "worstHost")[0], { host: "b", from: 10, to: 40, seconds: 20 });
 });

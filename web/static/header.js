@@ -1,4 +1,4 @@
-// What stands around every page: the tabs, the clusters, the connection's state and the notices.
+// The top of every page: the tabs, the clusters, the connection's state and the notices.
 
 import { health } from "./describe.js";
 import { badge, byId, create, link, setList, setMessage, setText } from "./dom.js";
@@ -42,7 +42,7 @@ export function showNotice(notice) {
  * @param {boolean} live
  * @param {Date | null} lastUpdate
  */
-export function showLink(live, lastUpdate) {
+export function showConnection(live, lastUpdate) {
   document.body.dataset.link = live ? "live" : "cut-off";
   setText(byId("link"), live ? "Live" : "Reconnecting");
   const age = lastUpdate ? ` The figures below are from ${lastUpdate.toLocaleTimeString()}.` : " Behind a proxy, it must pass WebSockets on.";

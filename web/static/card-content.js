@@ -1,12 +1,12 @@
-// What each kind of card shows of its series.
+// What each kind of card shows: the texts and rates for a command, a pool or a collapser.
 
-import { blame, circuit, isFailing } from "./describe.js";
+import { circuit, describeOutlier, isFailing } from "./describe.js";
 import * as format from "./format.js";
 
 /** @import { Collapser, Command, Level, Pool } from "./types.js" */
 
 /**
- * @typedef {object} Face
+ * @typedef {object} CardContent
  * @property {Record<string, string>} texts by data-field
  * @property {Level} level
  * @property {boolean} failing
@@ -14,17 +14,17 @@ import * as format from "./format.js";
 
 /**
  * @template T
- * @typedef {object} Kind
- * @property {string} template
- * @property {(item: T, time: number) => Face} face
- * @property {(item: T) => {calls: number, errors: number}} rates
+ * @typedef {object} CardKind
+ * @property {string} template the id of the card's template element
+ * @property {(item: T, time: number) => CardContent} content
+ * @property {(item: T) => {calls: number, errors: number}} rates the figures for the sparkline, per second
  */
 
-/** @type {Kind<Command>} */
+/** @type {CardKind<Command>} */
 export const commandCard = {
   template: "command-card",
   rates: (c) => ({ calls: c.callsPerSecond, errors: (c.callsPerSecond * c.errorPercent) / 100 }),
-  face(command, time) {
+  content(command, time) {
     const { group, name, hosts, openSince, calls, errorPercent, callsPerSecond, windowMs, outcomes, latency } = command;
     const { level, text } = circuit(command);
     /** @type {Record<string, string>} */
@@ -35,7 +35,7 @@ export const commandCard = {
       hostCount: format.count(hosts),
       circuit: text,
       since: openSince ? `for ${format.duration(time - Date.parse(openSince))}` : "",
-      blame: blame(command),
+      blame: describeOutlier(command),
       errorPercent: calls ? format.percent(errorPercent) : format.UNKNOWN,
       rate: format.rate(callsPerSecond),
       window: `Last ${format.latency(windowMs)}`,
@@ -51,17 +51,17 @@ export const commandCard = {
   },
 };
 
-/** @type {Kind<Command>} */
+/** @type {CardKind<Command>} */
 export const commandRow = { ...commandCard, template: "command-row" };
 
-/** @type {Kind<Pool>} */
+/** @type {CardKind<Pool>} */
 export const poolCard = {
   template: "pool-card",
   rates(p) {
     const errors = (1000 * p.rejected) / p.windowMs;
     return { calls: p.executedPerSecond + errors, errors };
   },
-  face: (p) => ({
+  content: (p) => ({
     level: "good",
     failing: p.rejected > 0,
     texts: {
@@ -76,11 +76,11 @@ export const poolCard = {
   }),
 };
 
-/** @type {Kind<Collapser>} */
+/** @type {CardKind<Collapser>} */
 export const collapserCard = {
   template: "collapser-card",
   rates: (c) => ({ calls: c.requestsPerSecond, errors: 0 }),
-  face: (c) => ({
+  content: (c) => ({
     level: "good",
     failing: false,
     texts: {
