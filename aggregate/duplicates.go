@@ -23,17 +23,14 @@ func (in *Instance) markDuplicate(reason error) {
 	in.Counted, in.duplicate = false, true
 }
 
-// isPrimary reports whether the instance is a service whose secondary sources are duplicates.
-func (in *Instance) isPrimary() bool {
-	return in.State == Up && in.Origin != "" && !in.Secondary && !in.IsRollup
-}
-
 // skipDuplicateServices counts once a service that both is followed and pushes.
 func skipDuplicateServices(all []Instance, remote *Remote, now time.Time) {
 	primary := map[string]bool{}
 	for i := range all {
-		if all[i].isPrimary() {
-			primary[all[i].Origin] = true
+		in := &all[i]
+		in.primary = in.State == Up && in.Origin != "" && !in.Secondary && !in.IsRollup
+		if in.primary {
+			primary[in.Origin] = true
 		}
 	}
 	for i := range all {

@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -42,7 +43,7 @@ type RemoteCluster struct {
 func (a *Aggregator) SetRemote(remote *Remote) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	localChanged := a.remote == nil || a.remote.Local != remote.Local
+	localChanged := a.remote == nil || a.remote.Local != remote.Local || !maps.Equal(a.remote.Primaries, remote.Primaries)
 	a.remote = remote
 	for name := range remote.Clusters {
 		a.ensureCluster(name)

@@ -70,8 +70,13 @@ func TestPushWaitsForNewsOfItsStreamElsewhere(t *testing.T) {
 		alsoPushes := with(service("followed here", 100), func(s *aggregate.Status) { s.AlsoPushes = true })
 		cluster := aggregator.Update("shop", sources{"a": pusher("followed elsewhere", 1), "b": pusher("only pushes", 10), "c": alsoPushes}, nil)
 		assert.Equal(t, totals{0, 0, 2, false}, totalsOf(cluster.Snapshot()))
+		assert.Equal(t, []string{"followed here"}, cluster.LocalRollup().Primaries, "the others hear of it before it counts")
 		time.Sleep(time.Second)
 		assert.Equal(t, totals{110, 2, 0, false}, totalsOf(cluster.Snapshot()))
-		assert.Equal(t, []string{"followed here"}, cluster.LocalRollup().Primaries)
+
+		later := *shared
+		later.Primaries = map[string]bool{"followed elsewhere": true, "only pushes": true}
+		aggregator.SetRemote(&later)
+		assert.Equal(t, totals{100, 1, 0, false}, totalsOf(cluster.Snapshot()))
 	})
 }

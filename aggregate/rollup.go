@@ -19,7 +19,7 @@ const (
 // LocalRollup covers the instances that an aggregator has itself. It is what others need for their [Remote].
 type LocalRollup struct {
 	Snapshot *metrics.Snapshot
-	// Primaries is the origins of the services that are counted here and say that they also push.
+	// Primaries is the origins of the services that are followed here and say that they also push.
 	Primaries []string
 }
 
@@ -85,7 +85,7 @@ func (c *Cluster) localRollup() LocalRollup {
 			missing.MissingHosts += max(1, in.ExpectedHosts)
 			missing.Partial = missing.Partial || in.ExpectedHosts > 1
 		}
-		if in.isPrimary() && in.AlsoPushes {
+		if in.primary && in.AlsoPushes {
 			rollup.Primaries = append(rollup.Primaries, in.Origin)
 		}
 	}

@@ -11,6 +11,7 @@ type commandReply struct {
 type clustersReply struct {
 	Clusters []struct {
 		Hosts, MissingHosts int64
+		Commands            int
 		Partial             bool
 	}
 }

@@ -278,26 +278,26 @@ func TestAskSaysWhetherAllHaveAnswered(t *testing.T) {
 	})
 }
 
-func TestPushesCountOnceThroughAHandover(t *testing.T) {
+func TestServiceThatIsFollowedAndPushesCountsOnceThroughHandovers(t *testing.T) {
 	inWorld(t, func(w *world) {
-		followed, job := breaker.NewRegistry(), breaker.NewRegistry()
-		followed.Command("Followed")
-		job.Command("Job")
-		w.serve(followed)
+		// With this many, some have their stream and their pushes at different turbines. The last only pushes.
+		registries := make([]*breaker.Registry, 9)
+		for i := range registries {
+			registries[i] = breaker.NewRegistry()
+			registries[i].Command(fmt.Sprint("Pushing", i))
+			if i < len(registries)-1 {
+				w.serve(registries[i])
+			}
+		}
 		first := w.join()
-		startPushing := func(reg *breaker.Registry, name string) {
-			stop := push.NewSender(reg, []stream.PushOption{stream.AsInstance(name)}).Start(stream.DefaultInterval, first.Push)
+		for i, reg := range registries {
+			stop := push.NewSender(reg, []stream.PushOption{stream.AsInstance(fmt.Sprint(i))}).Start(stream.DefaultInterval, first.Push)
 			w.Cleanup(func() { _ = stop() })
 		}
-		startPushing(job, "job")
-		// Under several names, some of its pushes reach a turbine that does not follow it.
-		for i := range 8 {
-			startPushing(followed, fmt.Sprint("followed", i))
-		}
-		for range 3 {
+		for range 4 {
 			w.pass(5 * time.Second)
 			for _, tb := range w.turbines {
-				assert.EqualValues(w, fleetSize+2, tb.rollup().Hosts)
+				assert.EqualValues(w, fleetSize+len(registries), tb.rollup().Hosts)
 				assert.Zero(w, tb.rollup().MissingHosts)
 			}
 			w.join()
