@@ -71,7 +71,7 @@ func (c *Collapser[K, V]) Settings() []Setting {
 	}
 	r := c.core.registry
 	r.mu.Lock()
-	defer r.mu.Unlock()
+	defer r.unlockAndLog()
 	var resolved resolvedSettings
 	r.resolve(&c.core.configurable, &resolved)
 	return resolved.list(func(o setting.Owner) bool { return o&setting.OfCollapser != 0 })
@@ -150,7 +150,7 @@ type collapserCore struct {
 
 func (r *Registry) registerCollapser(name string, options optionList) *collapserCore {
 	r.mu.Lock()
-	defer r.mu.Unlock()
+	defer r.unlockAndLog()
 	c := r.collapsers[name]
 	if c == nil {
 		c = &collapserCore{registry: r, configurable: configurable{name: name, kind: setting.OfCollapser}}

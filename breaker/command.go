@@ -88,7 +88,7 @@ func (c *Command) reconfigure(configured func() optionList) {
 	c.registry.mu.Lock()
 	c.configuredOptions = configured()
 	c.applySettings()
-	c.registry.mu.Unlock()
+	c.registry.unlockAndLog()
 	c.runHooks()
 }
 

@@ -57,7 +57,7 @@ func (c *configurable) addCodeOptions(r *Registry, options optionList) bool {
 			c.codeOptions = c.codeOptions.with(optionList{o})
 		} else if first.value().Format() != o.value().Format() && !c.warned {
 			c.warned = true
-			r.log().Warn("breaker: option has no effect, because another value came first",
+			r.warn("breaker: option has no effect, because another value came first",
 				"name", c.name, "option", o.String(), "first", first.String())
 		}
 	}

@@ -90,7 +90,7 @@ func (r *Registry) SetProperties(p Properties) error {
 	for _, c := range r.collapsers {
 		c.applySettings()
 	}
-	r.mu.Unlock()
+	r.unlockAndLog()
 	for _, c := range r.Commands() {
 		c.runHooks()
 	}

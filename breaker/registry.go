@@ -44,6 +44,8 @@ type Registry struct {
 	interned map[settingValues]*settingValues
 	// overflows is how many of the commands are "(overflow)" commands.
 	overflows int
+	// warnings wait here until mu is released, because a log handler may itself use the registry.
+	warnings []warning
 }
 
 const (
@@ -114,7 +116,7 @@ func validateName(name string) error {
 
 func (r *Registry) registerCommand(name string, options optionList) *Command {
 	r.mu.Lock()
-	defer r.mu.Unlock()
+	defer r.unlockAndLog()
 	var c *Command
 	found, known := r.byName.Load(name)
 	switch {
@@ -159,7 +161,7 @@ func (r *Registry) overflowFor(requestedName string, options optionList) *Comman
 		return found.(*Command)
 	}
 	r.overflows++
-	r.log().Warn("breaker: too many commands, or too long a name; further names share one command",
+	r.warn("breaker: too many commands, or too long a name; further names share one command",
 		"shared", name, "first", requestedName[:min(len(requestedName), 100)])
 	return r.addCommand(name, options)
 }
@@ -205,6 +207,26 @@ func (r *Registry) log() *slog.Logger {
 		return logger
 	}
 	return slog.Default()
+}
+
+type warning struct {
+	message string
+	args    []any
+}
+
+// warn keeps a warning for unlockAndLog. The caller holds r.mu.
+func (r *Registry) warn(message string, args ...any) {
+	r.warnings = append(r.warnings, warning{message, args})
+}
+
+// unlockAndLog releases r.mu after a change of commands or settings, and then logs its warnings.
+func (r *Registry) unlockAndLog() {
+	warnings := r.warnings
+	r.warnings = nil
+	r.mu.Unlock()
+	for _, w := range warnings {
+		r.log().Warn(w.message, w.args...)
+	}
 }
 
 func commandError(name string, err error) error {

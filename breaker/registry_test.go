@@ -2,6 +2,7 @@ package breaker_test
 
 import (
 	"context"
+	"log/slog"
 	"testing"
 	"time"
 
@@ -16,6 +17,36 @@ import (
 func (f *fixture) setting(s m.Setting) int32 {
 	r, _ := f.series().Settings.Get(s)
 	return r.Min
+}
+
+type writerFunc func(line []byte)
+
+func (f writerFunc) Write(line []byte) (int, error) {
+	f(line)
+	return len(line), nil
+}
+
+// A handler that ships logs through breakerhttp's transport makes a command when it is called.
+func TestLogHandlerMayUseTheRegistry(t *testing.T) {
+	reg := breaker.NewRegistry(breaker.MaxCommands(4))
+	var logged []string
+	reg.SetLogger(slog.New(slog.NewTextHandler(writerFunc(func(line []byte) {
+		logged = append(logged, string(line))
+		reg.Commands()
+	}), nil)))
+	reg.Command("Get", breaker.Timeout(ms))
+	reg.Command("Get", breaker.Timeout(2*ms))
+	require.Len(t, logged, 1)
+	assert.Contains(t, logged[0], "option has no effect")
+
+	reg.Command("Put", breaker.Pool("Users"), breaker.CoreSize(1))
+	require.NoError(t, reg.Command("Post", breaker.CoreSize(2)).Configure(breaker.Pool("Users")))
+	require.Len(t, logged, 2)
+
+	reg.Command("Delete")
+	reg.Command("One too many")
+	require.Len(t, logged, 3)
+	assert.Contains(t, logged[2], "too many commands")
 }
 
 func TestSameNameIsTheSameCommand(t *testing.T) {

@@ -68,7 +68,10 @@ type stream struct {
 	header metadata.MD
 
 	open, received atomic.Bool
-	once           sync.Once
+	// headerWaitFailed means that the stream ended while the caller waited in Header. The error comes
+	// from the next RecvMsg, and it is the wait in Header that says whether the server hung.
+	headerWaitFailed atomic.Bool
+	once             sync.Once
 	// err is the error for the caller, remembered for whoever finishes second.
 	err error
 }
@@ -91,12 +94,14 @@ func (s *stream) SendMsg(message any) error {
 }
 
 func (s *stream) Header() (metadata.MD, error) {
-	if !s.received.Load() {
+	if !s.received.Load() && !s.headerWaitFailed.Load() {
 		s.permit.Resume()
 	}
 	header, err := s.ClientStream.Header()
 	if header != nil {
 		s.permit.Pause()
+	} else {
+		s.headerWaitFailed.Store(true)
 	}
 	return header, err
 }
@@ -105,7 +110,7 @@ func (s *stream) RecvMsg(message any) error {
 	// Only the wait for the first message can count as a hang. After that, a stream may rightly be
 	// silent.
 	first := !s.received.Load()
-	if first {
+	if first && !s.headerWaitFailed.Load() {
 		s.permit.Resume()
 	}
 	err := s.ClientStream.RecvMsg(message)
@@ -128,7 +133,7 @@ func (s *stream) RecvMsg(message any) error {
 func (s *stream) finish(err error) error {
 	s.once.Do(func() {
 		if err != nil && s.open.Load() {
-			s.allowForNormalEnd()
+			s.allowForNormalEnd(err)
 		}
 		s.err = endCall(s.context.Caller, s.permit, err)
 		s.permit.Close()
@@ -137,8 +142,11 @@ func (s *stream) finish(err error) error {
 }
 
 // allowForNormalEnd keeps the usual ends of a subscription from counting against the server.
-func (s *stream) allowForNormalEnd() {
+func (s *stream) allowForNormalEnd(err error) {
 	callerErr := s.context.Caller.Err()
+	if callerErr == nil && status.Code(err) == codes.DeadlineExceeded && isNearDeadline(s.context.Caller) {
+		callerErr = context.DeadlineExceeded
+	}
 	switch {
 	case callerErr != nil && s.desc.ServerStreams && (errors.Is(callerErr, context.Canceled) || len(s.header) > 0):
 		s.permit.Pause()

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	health "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/fusebox/fusebox/breaker"
@@ -161,6 +162,32 @@ func TestHeadersTellAQuietStreamFromAHungOne(t *testing.T) {
 			})
 		}
 	}
+}
+
+// hungStream is reset by its server at the caller's deadline, before gRPC has seen that pass.
+type hungStream struct{ grpc.ClientStream }
+
+func (hungStream) Header() (metadata.MD, error) {
+	time.Sleep(3 * time.Second)
+	return nil, nil
+}
+
+func (hungStream) RecvMsg(any) error { return status.Error(codes.DeadlineExceeded, "reset") }
+
+func TestHangInHeaderCountsThoughItsErrorComesLater(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reg := breaker.NewRegistry()
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		defer cancel()
+		stream, err := breakergrpc.StreamClientInterceptor(reg)(ctx, &grpc.StreamDesc{ServerStreams: true}, nil, watch,
+			func(context.Context, *grpc.StreamDesc, *grpc.ClientConn, string, ...grpc.CallOption) (grpc.ClientStream, error) {
+				return hungStream{}, nil
+			})
+		require.NoError(t, err)
+		_, _ = stream.Header()
+		require.Error(t, stream.RecvMsg(nil))
+		assert.EqualValues(t, 1, reg.Command(watch).Totals()[m.Timeout])
+	})
 }
 
 func TestOpenSubscriptionsCountAsAnswers(t *testing.T) {
