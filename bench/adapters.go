@@ -44,11 +44,11 @@ func benchAdapters(ctx context.Context, r *report) error {
 	r.row("ADAPTER", "BARE", "PROTECTED", "ADDS", "GOAL", "")
 	for _, a := range adapters {
 		protected, bare := a.make(breaker.NewRegistry(), 1, http.StatusOK), a.make(nil, 1, http.StatusOK)
-		raced, err := race(ctx, func() bool { return protected(0) }, func() bool { return bare(0) }, 1, goalRounds)
+		comparison, err := compare(ctx, func() bool { return protected(0) }, func() bool { return bare(0) }, 1, goalRounds)
 		if err != nil {
 			return fmt.Errorf("%s: %w", a.name, err)
 		}
-		r.row(a.name, nanos(raced.theirs), nanos(raced.ours), nanos(raced.added), "2 us", r.verdict(raced.added <= 2000))
+		r.row(a.name, nanos(comparison.theirs), nanos(comparison.ours), nanos(comparison.added), "2 us", r.verdict(comparison.added <= 2000))
 	}
 	return benchLoopback(ctx, r)
 }
@@ -75,11 +75,11 @@ func benchLoopback(ctx context.Context, r *report) error {
 	standard := server.Client().Transport
 	for i, base := range []http.RoundTripper{standard, struct{ http.RoundTripper }{standard}} {
 		name := []string{"a request on loopback", "the same, with another base"}[i]
-		raced, err := race(ctx, fetch(breakerhttp.NewTransport(breaker.NewRegistry(), base)), fetch(base), 1, goalRounds)
+		comparison, err := compare(ctx, fetch(breakerhttp.NewTransport(breaker.NewRegistry(), base)), fetch(base), 1, goalRounds)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
-		r.row(name, nanos(raced.theirs), nanos(raced.ours), nanos(raced.added), "", "")
+		r.row(name, nanos(comparison.theirs), nanos(comparison.ours), nanos(comparison.added), "", "")
 	}
 	return nil
 }

@@ -11,13 +11,13 @@ func benchCalls(ctx context.Context, r *report) error {
 	r.row("ONE CALL", "GOROUTINES", "FUSEBOX", "ALLOCS", "PEER", "", "ALLOCS", "FASTER BY", "GOAL", "")
 	for _, c := range callCases() {
 		for i, goal := range c.goals {
-			raced, err := race(ctx, c.fusebox, c.peer, i+1, goalRounds)
+			comparison, err := compare(ctx, c.fusebox, c.peer, i+1, goalRounds)
 			if err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
-			r.row(c.name, strconv.Itoa(i+1), nanos(raced.ours), allocations(c.fusebox),
-				c.peerName, nanos(raced.theirs), allocations(c.peer),
-				times(raced.fasterBy), fmt.Sprintf("%gx", goal), r.verdict(raced.fasterBy >= goal))
+			r.row(c.name, strconv.Itoa(i+1), nanos(comparison.ours), allocations(c.fusebox),
+				c.peerName, nanos(comparison.theirs), allocations(c.peer),
+				times(comparison.fasterBy), fmt.Sprintf("%gx", goal), r.verdict(comparison.fasterBy >= goal))
 		}
 	}
 	return nil

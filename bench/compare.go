@@ -19,21 +19,21 @@ const (
 // contender makes one call, and reports whether it ended as the case intends.
 type contender func() bool
 
-// raced is medians over the rounds. Times are nanoseconds of wall time per call.
-type raced struct{ ours, theirs, fasterBy, added float64 }
+// comparison is medians over the rounds. Times are nanoseconds of wall time per call.
+type comparison struct{ ours, theirs, fasterBy, added float64 }
 
-// race alternates short slices of two contenders, so that both meet the same machine.
-func race(ctx context.Context, ours, theirs contender, goroutines, rounds int) (raced, error) {
+// compare alternates short slices of two contenders, so that both meet the same machine.
+func compare(ctx context.Context, ours, theirs contender, goroutines, rounds int) (comparison, error) {
 	var a, b, ratios, differences []float64
 	for range rounds {
 		timeA, okA := timeSlice(ours, goroutines)
 		timeB, okB := timeSlice(theirs, goroutines)
 		if !okA || !okB {
-			return raced{}, fmt.Errorf("a call ended the wrong way (Fusebox right: %t, the other right: %t)", okA, okB)
+			return comparison{}, fmt.Errorf("a call ended the wrong way (Fusebox right: %t, the other right: %t)", okA, okB)
 		}
 		a, b, ratios, differences = append(a, timeA), append(b, timeB), append(ratios, timeB/timeA), append(differences, timeA-timeB)
 	}
-	return raced{median(a), median(b), median(ratios), median(differences)}, ctx.Err()
+	return comparison{median(a), median(b), median(ratios), median(differences)}, ctx.Err()
 }
 
 func timeSlice(call contender, goroutines int) (perCall float64, allRight bool) {

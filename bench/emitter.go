@@ -26,12 +26,12 @@ type emitter struct {
 	frames   [][][]byte
 	sent     atomic.Int64
 	commands int
-	habit    string
+	format   string
 }
 
 const distinctFrames = 31
 
-// The habits of an emitter. Any other name is a fixture in testdata/streams, whose values stay the same.
+// The formats of an emitter. Any other name is a fixture in testdata/streams, whose values stay the same.
 const (
 	java     = "java"
 	native   = "native"
@@ -45,16 +45,16 @@ func newEmitter(ctx context.Context, args []string) (*emitter, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := emitter{commands: commands, habit: args[1]}
-	source := &randomSource{rand.New(rand.NewPCG(1, 2)), commands, map[bool]float64{false: 0.7, true: 4}[e.habit == wide]}
+	e := emitter{commands: commands, format: args[1]}
+	source := &randomService{rand.New(rand.NewPCG(1, 2)), commands, map[bool]float64{false: 0.7, true: 4}[e.format == wide]}
 	for range max(3, min(distinctFrames, 30_000/commands)) {
-		frame := oneFrame(ctx, stream.Handler(source), e.habit == native)
-		switch e.habit {
+		frame := oneFrame(ctx, stream.Handler(source), e.format == native)
+		switch e.format {
 		case java, native, wide, churning:
 		case shuffled:
 			frame = shuffleFields(frame)
 		default:
-			frame, err = repeatFixture(e.habit, commands)
+			frame, err = repeatFixture(e.format, commands)
 			if err != nil {
 				return nil, err
 			}
@@ -114,7 +114,7 @@ func (e *emitter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	tick := time.NewTicker(stream.DefaultInterval)
 	defer tick.Stop()
 	// One connection in twenty ends each second.
-	for i := rand.IntN(len(e.frames)); e.habit != churning || rand.IntN(40) > 0; i++ {
+	for i := rand.IntN(len(e.frames)); e.format != churning || rand.IntN(40) > 0; i++ {
 		for _, event := range e.frames[i%len(e.frames)] {
 			if _, err := w.Write(event); err != nil || control.Flush() != nil {
 				return
@@ -129,17 +129,17 @@ func (e *emitter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// randomSource makes snapshots with figures like those of a service under load.
-type randomSource struct {
+// randomService makes snapshots with figures like those of a service under load.
+type randomService struct {
 	random   *rand.Rand
 	commands int
 	// spread is the standard deviation of the logarithm of latency.
 	spread float64
 }
 
-func (*randomSource) Changed() <-chan struct{} { return nil }
+func (*randomService) Changed() <-chan struct{} { return nil }
 
-func (s *randomSource) Snapshot() *metrics.Snapshot {
+func (s *randomService) Snapshot() *metrics.Snapshot {
 	snapshot := &metrics.Snapshot{Hosts: 1, Series: make([]metrics.Series, s.commands)}
 	for i := range snapshot.Series {
 		series := &snapshot.Series[i]

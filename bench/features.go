@@ -41,11 +41,11 @@ func benchFeatures(ctx context.Context, r *report) error {
 		{"cache hit", 1, func() bool { return answered(breaker.DoCached(scope, cached, 1, doNothing, nil)) }},
 		{"collapser, 32 keys a batch", 256, func() bool { return answered(collapser.Get(ctx, nextKey.Add(1))) }},
 	} {
-		raced, err := race(ctx, f.call, func() bool { return plain(ctx) }, f.goroutines, 7)
+		comparison, err := compare(ctx, f.call, func() bool { return plain(ctx) }, f.goroutines, 7)
 		if err != nil {
 			return fmt.Errorf("%s: %w", f.name, err)
 		}
-		r.row(f.name, strconv.Itoa(f.goroutines), nanos(raced.ours), nanos(raced.theirs), times(1/raced.fasterBy))
+		r.row(f.name, strconv.Itoa(f.goroutines), nanos(comparison.ours), nanos(comparison.theirs), times(1/comparison.fasterBy))
 	}
 	return nil
 }

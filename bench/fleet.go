@@ -20,10 +20,10 @@ const (
 
 type fleet struct {
 	instances, commands int
-	habit               string
+	format              string
 }
 
-func (f fleet) String() string { return fmt.Sprintf("%d x %d, %s", f.instances, f.commands, f.habit) }
+func (f fleet) String() string { return fmt.Sprintf("%d x %d, %s", f.instances, f.commands, f.format) }
 
 // cost is what a process spent on one slice.
 type cost struct{ microsPerEvent, peakMB float64 }
@@ -76,7 +76,7 @@ func benchFormats(ctx context.Context, r *report) error {
 
 // emit starts the fleet's emitter, and returns its targets.
 func (f fleet) emit(ctx context.Context, g *launch.Group) (targets []string) {
-	emitter := g.Start(ctx, "bench", "emit", strconv.Itoa(f.commands), f.habit)
+	emitter := g.Start(ctx, "bench", "emit", strconv.Itoa(f.commands), f.format)
 	for i := range f.instances {
 		targets = append(targets, fmt.Sprintf("%s/%d", emitter.URL(), i))
 	}
@@ -149,7 +149,7 @@ func (f fleet) checkRollup(ctx context.Context, turbine *launch.Server) error {
 		return err
 	}
 	for _, command := range reply.Commands {
-		if (command.Hosts < int64(f.instances) && f.habit != churning) || command.Latency.P99Ms == nil {
+		if (command.Hosts < int64(f.instances) && f.format != churning) || command.Latency.P99Ms == nil {
 			return fmt.Errorf("incomplete rollup: %+v", command)
 		}
 	}

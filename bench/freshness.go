@@ -70,22 +70,22 @@ func floorCores(ctx context.Context, targets []string, processes int) (mean floa
 	return mean, err
 }
 
-func runTrips(ctx context.Context, others fleet, shards int) (delays []float64, spent perTurbine, err error) {
+func runTrips(ctx context.Context, others fleet, sharingTurbines int) (delays []float64, spent perTurbine, err error) {
 	reg := breaker.NewRegistry(breaker.VolumeThreshold(1))
 	service := httptest.NewServer(stream.Handler(reg))
 	defer service.Close()
 	var c launch.Group
 	defer c.Stop()
 	args := others.emit(ctx, &c)
-	if shards > 0 {
-		spent.floorCores, err = floorCores(ctx, args, shards)
+	if sharingTurbines > 0 {
+		spent.floorCores, err = floorCores(ctx, args, sharingTurbines)
 		if err != nil {
 			return nil, spent, err
 		}
 		args = append(args, "--nats", "nats://"+c.Start(ctx, "natsd").Address)
 	}
 	var turbines []*launch.Server
-	for range max(1, shards) {
+	for range max(1, sharingTurbines) {
 		turbines = append(turbines, c.Start(ctx, "turbine", append([]string{service.URL}, args...)...))
 	}
 	dashboard := startDashboard(ctx, &c, "--turbine", turbines[0].URL())

@@ -43,7 +43,7 @@ func main() {
 	var err error
 	switch {
 	case *listen != "":
-		err = playRole(ctx, *listen, flag.Args())
+		err = runRole(ctx, *listen, flag.Args())
 	case *soakFor > 0:
 		err = soak(ctx, *soakFor)
 	default:

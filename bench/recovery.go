@@ -48,7 +48,8 @@ func benchRecovery(ctx context.Context, r *report) error {
 
 // timeUntilWhole watches for a while, and returns when the view was last incomplete.
 func timeUntilWhole(ctx context.Context, turbine *launch.Server, hosts int, watchFor time.Duration) (last time.Duration, err error) {
-	for began := time.Now(); time.Since(began) < watchFor && wait.For(ctx, 20*time.Millisecond); {
+	began := time.Now()
+	for time.Since(began) < watchFor && wait.For(ctx, 20*time.Millisecond) {
 		var fleet clustersReply
 		if err := getJSON(ctx, turbine.URL()+"/api/v1/clusters", &fleet); err != nil {
 			return 0, err

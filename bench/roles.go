@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// playRole is this program as a child process, so that each party's CPU time is its own.
-func playRole(ctx context.Context, listen string, args []string) error {
+// runRole is this program as a child process, so that each party's CPU time is its own.
+func runRole(ctx context.Context, listen string, args []string) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	server := &http.Server{Addr: listen, ReadHeaderTimeout: time.Minute}

@@ -14,19 +14,19 @@ import (
 
 const firstCommand = "Service00000Command"
 
-// timeRoute races a route against a server that has the same reply ready.
-func timeRoute(ctx context.Context, url string) (raced, error) {
+// timeRoute compares a route with a server that has the same reply ready.
+func timeRoute(ctx context.Context, url string) (comparison, error) {
 	var reply []byte
 	if err := get(ctx, http.DefaultClient, url, func(r io.Reader) (err error) {
 		reply, err = io.ReadAll(r)
 		return err
 	}); err != nil {
-		return raced{}, err
+		return comparison{}, err
 	}
 	ready := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(reply) }))
 	defer ready.Close()
 	fetch := func(url string) contender { return func() bool { return get(ctx, plainClient, url, discard) == nil } }
-	return race(ctx, fetch(url), fetch(ready.URL), 1, 3)
+	return compare(ctx, fetch(url), fetch(ready.URL), 1, 3)
 }
 
 var plainClient = &http.Client{Transport: &http.Transport{DisableCompression: true}}
@@ -47,7 +47,7 @@ func benchRoutes(ctx context.Context, r *report) error {
 		}
 		time.Sleep(warmUp)
 		for i := 0; i < len(routes) && c.Err == nil; i++ {
-			var took raced
+			var took comparison
 			took, c.Err = timeRoute(ctx, dashboard.URL()+routes[i])
 			rows[i+1] = append(rows[i+1], nanos(took.ours)+" ("+nanos(took.theirs)+")")
 		}

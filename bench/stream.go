@@ -34,7 +34,7 @@ func benchStream(ctx context.Context, r *report) error {
 		call := func() bool { return answered(breaker.Do(ctx, command, doNothing)) }
 		for _, encoding := range []string{java, native} {
 			handler, size := stream.Handler(reg), 0
-			frame, err := race(ctx, func() bool {
+			frame, err := compare(ctx, func() bool {
 				size = len(oneFrame(ctx, handler, encoding == native))
 				return size > 0
 			}, func() bool { return reg.Snapshot() != nil }, 1, 3)
@@ -97,7 +97,7 @@ func benchSettings(ctx context.Context, r *report) error {
 			return err
 		}
 		reg := breaker.NewRegistry()
-		raced, err := race(ctx, func() bool {
+		comparison, err := compare(ctx, func() bool {
 			_, err := config.Load(reg, path)
 			return err == nil
 		}, func() bool {
@@ -107,7 +107,7 @@ func benchSettings(ctx context.Context, r *report) error {
 		if err != nil {
 			return err
 		}
-		r.row(fmt.Sprint(commands, " commands"), nanos(raced.ours), nanos(raced.theirs))
+		r.row(fmt.Sprint(commands, " commands"), nanos(comparison.ours), nanos(comparison.theirs))
 	}
 	return nil
 }

@@ -80,11 +80,11 @@ func benchSurvey(ctx context.Context, r *report) error {
 				expect := func(call func(int) bool) contender {
 					return func() bool { return call(rand.IntN(shape.commands)) == (status == http.StatusOK) }
 				}
-				raced, err := race(ctx, expect(ours), expect(theirs), shape.goroutines, surveyRounds)
+				comparison, err := compare(ctx, expect(ours), expect(theirs), shape.goroutines, surveyRounds)
 				if err != nil {
 					return fmt.Errorf("%s, %s: %w", way.name, ending, err)
 				}
-				cells = append(cells, fmt.Sprintf("%.0f (%.0f)", raced.ours, raced.theirs))
+				cells = append(cells, fmt.Sprintf("%.0f (%.0f)", comparison.ours, comparison.theirs))
 			}
 			r.row(cells...)
 		}

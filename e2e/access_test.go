@@ -81,7 +81,7 @@ var upgrade = []string{"Connection", "Upgrade", "Upgrade", "websocket", "Sec-Web
 func TestTLSAndLoginsAlongTheWholeChain(t *testing.T) {
 	t.Parallel()
 	certFile, keyFile := makeCertificate(t)
-	handler := stream.Handler(source("Get", ms, m.Counts{m.Success: 5}))
+	handler := stream.Handler(serviceWith("Get", ms, m.Counts{m.Success: 5}))
 	service := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, password, _ := r.BasicAuth(); password == secret {
 			handler.ServeHTTP(w, r)
@@ -148,7 +148,7 @@ func TestNothingMakesItFetchAnotherAddress(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.Handle("/away", http.RedirectHandler(elsewhere, http.StatusFound))
 	mux.Handle("/moved", http.RedirectHandler("/stream", http.StatusFound))
-	mux.Handle("/stream", stream.Handler(source("Get", ms, m.Counts{m.Success: 5})))
+	mux.Handle("/stream", stream.Handler(serviceWith("Get", ms, m.Counts{m.Success: 5})))
 	service := strings.Replace(serve(t, mux).URL, "//", "//user:"+secret+"@", 1)
 	dashboard := start(t, "dashboard", service+"/away", service+"/moved")
 	awaitCalls(t, dashboard, "default", 5)

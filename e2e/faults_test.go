@@ -22,7 +22,7 @@ import (
 
 func TestPageAndStreamStayLiveThroughNginxUnderAPrefix(t *testing.T) {
 	t.Parallel()
-	service, address, folder := source("Get", ms, m.Counts{m.Success: 1}), freeAddress(), t.TempDir()
+	service, address, folder := serviceWith("Get", ms, m.Counts{m.Success: 1}), freeAddress(), t.TempDir()
 	dashboard := start(t, "dashboard", serveStream(t, service))
 	documented := testkit.CodeBlocks(t, "docs/operations.md", "nginx")[0]
 	config := fmt.Sprintf("daemon off; master_process off; pid %s/pid; events {} http { access_log off; ", folder)
@@ -46,7 +46,7 @@ func TestPageAndStreamStayLiveThroughNginxUnderAPrefix(t *testing.T) {
 
 func TestTurbineRestartedOrPausedUnderTheDashboard(t *testing.T) {
 	t.Parallel()
-	service := source("Get", ms, m.Counts{m.Success: 1})
+	service := serviceWith("Get", ms, m.Counts{m.Success: 1})
 	target := serveStream(t, service)
 	turbine := start(t, "turbine", target)
 	dashboard := start(t, "dashboard", "--turbine", turbine.URL())
@@ -85,7 +85,8 @@ func TestViewerWhoStopsReadingIsDroppedAndDelaysNobody(t *testing.T) {
 	}
 	require.NoError(t, dial().NetConn().(*net.TCPConn).SetReadBuffer(4096))
 	reader := dial()
-	for status, limit := 0, time.Now().Add(time.Minute); status != http.StatusOK; {
+	status, limit := 0, time.Now().Add(time.Minute)
+	for status != http.StatusOK {
 		require.NoError(t, reader.SetReadDeadline(limit))
 		_, _, err := reader.ReadMessage()
 		require.NoError(t, err)
@@ -100,7 +101,7 @@ func historyOf(t require.TestingT, dashboard *launch.Server) (h historyReply) {
 
 func TestHistorySurvivesKillAndHasOneOwner(t *testing.T) {
 	t.Parallel()
-	args := []string{"--data", t.TempDir(), serveStream(t, source("Get", ms, m.Counts{m.Success: 50}))}
+	args := []string{"--data", t.TempDir(), serveStream(t, serviceWith("Get", ms, m.Counts{m.Success: 50}))}
 	dashboard := start(t, "dashboard", args...)
 	output, status := runToEnd(t, "dashboard", append([]string{"--listen", freeAddress()}, args...)...)
 	assert.Equal(t, 1, status)

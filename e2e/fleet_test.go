@@ -76,7 +76,8 @@ func (f *sharedFleet) join() *launch.Server { return start(f.T, "turbine", f.arg
 // await polls some programs until a condition holds for all, and fails if any ever counts an instance twice.
 func (f *sharedFleet) await(what string, holds func(rollup) bool, programs ...*launch.Server) {
 	f.Helper()
-	for limit := time.Now().Add(45 * time.Second); ; time.Sleep(40 * ms) {
+	limit := time.Now().Add(45 * time.Second)
+	for {
 		all := true
 		for _, program := range programs {
 			r := rollupOf(f, program, "default")
@@ -87,6 +88,7 @@ func (f *sharedFleet) await(what string, holds func(rollup) bool, programs ...*l
 			return
 		}
 		require.True(f, time.Now().Before(limit), "never: %s", what)
+		time.Sleep(40 * ms)
 	}
 }
 
@@ -214,7 +216,7 @@ func TestPushingIntoASecuredFleet(t *testing.T) {
 	}
 	stops := []func() error{
 		natspush.StartOn(testkit.NewService(large...), conn, "east", stream.AsInstance("large")),
-		stream.Push(source("Get", ms, m.Counts{m.Success: 100}), a.URL(), stream.AsInstance("over HTTP")),
+		stream.Push(serviceWith("Get", ms, m.Counts{m.Success: 100}), a.URL(), stream.AsInstance("over HTTP")),
 	}
 	// Under several names, some of its pushes reach the turbine that does not follow it.
 	for i := range 8 {
@@ -234,7 +236,7 @@ func TestShortJobIsSeenByItsLastPush(t *testing.T) {
 	t.Parallel()
 	url := startNATS(t, freeAddress(), server.Options{Authorization: secret}).ClientURL()
 	config := testkit.File(t, "turbine.yml", fmt.Sprintf("nats: {auth: {tokenFile: %q}}", testkit.File(t, "token", secret)))
-	turbine := start(t, "turbine", "--nats", url, "--config", config, serveStream(t, source("Get", ms, m.Counts{m.Success: 1})))
+	turbine := start(t, "turbine", "--nats", url, "--config", config, serveStream(t, serviceWith("Get", ms, m.Counts{m.Success: 1})))
 	awaitCalls(t, turbine, "default", 1)
 	job := testkit.NewService()
 	stop := natspush.Start(job, strings.Replace(url, "//", "//"+secret+"@", 1))

@@ -47,7 +47,7 @@ func doesTheMainJob(t *testing.T, folder string) {
 		t.Cleanup(func() { assert.NoError(t, server.Stop()) })
 		return server
 	}
-	turbine := run("turbine", serveStream(t, source("Get", ms, m.Counts{m.Success: 7})))
+	turbine := run("turbine", serveStream(t, serviceWith("Get", ms, m.Counts{m.Success: 7})))
 	open(t, run("dashboard", "--turbine", turbine.URL(), "--data", t.TempDir()).URL()).shows("#cards [data-field=success]", "7")
 }
 

@@ -93,8 +93,8 @@ func serve(t *testing.T, handler http.Handler) *httptest.Server {
 	return server
 }
 
-func serveStream(t *testing.T, source stream.Snapshotter) string {
-	return serve(t, stream.Handler(source)).URL
+func serveStream(t *testing.T, service stream.Snapshotter) string {
+	return serve(t, stream.Handler(service)).URL
 }
 
 func getJSON(t require.TestingT, url string, into any) {

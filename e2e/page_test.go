@@ -23,15 +23,15 @@ import (
 
 const ms = time.Millisecond
 
-func source(name string, latency time.Duration, counts m.Counts) *testkit.Service {
+func serviceWith(name string, latency time.Duration, counts m.Counts) *testkit.Service {
 	return testkit.NewService(testkit.Command(name, latency, counts))
 }
 
 func TestCardShowsTheClustersTrueFigures(t *testing.T) {
 	t.Parallel()
 	turbine := start(t, "turbine",
-		serveStream(t, source("Get", 10*ms, m.Counts{m.Success: 9900})),
-		serveStream(t, source("Get", time.Second, m.Counts{m.Failure: 100})))
+		serveStream(t, serviceWith("Get", 10*ms, m.Counts{m.Success: 9900})),
+		serveStream(t, serviceWith("Get", time.Second, m.Counts{m.Failure: 100})))
 	p := open(t, start(t, "dashboard", "--turbine", turbine.URL()).URL())
 	for field, want := range map[string]string{
 		"hosts": "2 hosts", "errorPercent": "1.0%", "rate": "1,000", "success": "9,900", "failure": "100", "p50": "10 ms", "circuit": "closed",
@@ -67,7 +67,7 @@ func TestTripAppearsAndClears(t *testing.T) {
 
 func TestPageSaysWhenItIsCutOffAndReconnects(t *testing.T) {
 	t.Parallel()
-	service := source("Get", ms, m.Counts{m.Success: 1})
+	service := serviceWith("Get", ms, m.Counts{m.Success: 1})
 	target := serveStream(t, service)
 	dashboard := start(t, "dashboard", target)
 	p := open(t, dashboard.URL())
@@ -161,7 +161,7 @@ func TestCardsFarDownArePaintedOnScrolling(t *testing.T) {
 func TestNamesShowAsTypedAndLinkCorrectly(t *testing.T) {
 	t.Parallel()
 	name, cluster := `<img src=x onerror="document.title='run'"> a/b #1 订单 100% &amp;+?`, "订单 #1 <b>&%"
-	service := serveStream(t, source(name, ms, m.Counts{m.Success: 1}))
+	service := serveStream(t, serviceWith(name, ms, m.Counts{m.Success: 1}))
 	config := testkit.File(t, "turbine.yml", fmt.Sprintf("clusters: {%q: {targets: [%q]}}", cluster+"/x", service))
 	dashboard := start(t, "dashboard", "--turbine", start(t, "turbine", "--config", config).URL())
 	p := open(t, dashboard.URL())
@@ -211,7 +211,7 @@ func TestEveryPagePassesAxeInLightAndDark(t *testing.T) {
 	require.NoError(t, err)
 	reg := breaker.NewRegistry()
 	reg.Command("Get", breaker.ForceOpen(true))
-	failing := serveStream(t, source("Get", ms, m.Counts{m.Success: 9, m.Failure: 90}))
+	failing := serveStream(t, serviceWith("Get", ms, m.Counts{m.Success: 9, m.Failure: 90}))
 	kinds := testkit.NewService(m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}}, m.Series{Key: m.Key{Kind: m.Collapser, Name: "Batch"}})
 	dashboard := start(t, "dashboard", serveStream(t, reg), failing, serveStream(t, kinds), freeAddress())
 	p := open(t, "about:blank")

@@ -97,7 +97,7 @@ func TestDemoShowsAFailureAndStopsEverythingOnCtrlC(t *testing.T) {
 
 func TestCheckPrintsATableAndFailsOnAFailure(t *testing.T) {
 	t.Parallel()
-	good := serveStream(t, source("Get", ms, m.Counts{}))
+	good := serveStream(t, serviceWith("Get", ms, m.Counts{}))
 	output, status := runToEnd(t, "turbine", "check", good)
 	assert.Zero(t, status)
 	assert.Regexp(t, `ok +target +default=`+good+` +commands, pools and collapsers: 1`, output)
@@ -109,7 +109,7 @@ func TestCheckPrintsATableAndFailsOnAFailure(t *testing.T) {
 
 func TestPromtoolAcceptsTheMetricsAndTheAlertRules(t *testing.T) {
 	t.Parallel()
-	promtool, turbine := testkit.Program(t, "promtool"), start(t, "turbine", serveStream(t, source("Get", ms, m.Counts{m.Success: 1})))
+	promtool, turbine := testkit.Program(t, "promtool"), start(t, "turbine", serveStream(t, serviceWith("Get", ms, m.Counts{m.Success: 1})))
 	awaitCalls(t, turbine, "default", 1)
 	_, metrics := get(t, http.DefaultClient, turbine.URL()+"/metrics")
 	for _, args := range [][]string{{"check", "metrics"}, {"check", "rules", testkit.Root("deploy/alerts.yml")}} {

@@ -21,7 +21,7 @@ func portOf(address string) string {
 }
 
 func servePort(t *testing.T, calls int64) string {
-	return portOf(serveStream(t, source("Get", ms, m.Counts{m.Success: calls})))
+	return portOf(serveStream(t, serviceWith("Get", ms, m.Counts{m.Success: calls})))
 }
 
 // submit retries, since the server may still be starting.

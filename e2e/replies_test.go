@@ -42,7 +42,7 @@ func TestRepliesMatchTheOpenAPIFile(t *testing.T) {
 	}
 	require.NoError(t, yaml.Unmarshal([]byte(testkit.Read(t, "docs/openapi.yml")), &spec))
 	require.NotEmpty(t, spec.Paths)
-	dashboard := start(t, "dashboard", serveStream(t, source("Get", ms, m.Counts{m.Success: 5})))
+	dashboard := start(t, "dashboard", serveStream(t, serviceWith("Get", ms, m.Counts{m.Success: 5})))
 	awaitCalls(t, dashboard, "default", 5)
 	for path, item := range spec.Paths {
 		schema := testkit.Dig(item, "get", "responses", "200", "content", "application/json", "schema")

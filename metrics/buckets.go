@@ -57,7 +57,8 @@ func (l bucketList) pairAt(at int) (gap, zigzag uint64, next int) {
 
 // all yields each bucket and its number. At a flaw it yields numBuckets, and stops.
 func (l bucketList) all(yield func(bucket int, number int64) bool) {
-	for at, bucket := 0, -1; at < len(l); {
+	at, bucket := 0, -1
+	for at < len(l) {
 		var gap, zigzag uint64
 		// This loop is most of a turbine's work on native streams, so the usual pair is decoded without a call.
 		if at+1 < len(l) && l[at]|l[at+1] < 0x80 {
@@ -99,9 +100,9 @@ func (c *cursor) next() {
 	c.at, c.bucket, c.number = next, c.bucket+int(gap), unzigzag(zigzag)
 }
 
-// tally adds up numbers by bucket. Its work grows with the range of buckets touched, not with
+// bucketSums adds up numbers by bucket. Its work grows with the range of buckets touched, not with
 // the size of the table.
-type tally struct {
+type bucketSums struct {
 	// One spare bucket takes the end of a run that reaches the top.
 	numbers [numBuckets + 1]int64
 	// Every bucket that is not 0 is from low up to end, if end is not 0.
@@ -109,40 +110,40 @@ type tally struct {
 	encoded  []byte
 }
 
-func (t *tally) touch(low, high int) {
-	if t.end == 0 {
-		t.low = low
+func (s *bucketSums) touch(low, high int) {
+	if s.end == 0 {
+		s.low = low
 	}
-	t.low, t.end = min(t.low, low), max(t.end, high+1)
+	s.low, s.end = min(s.low, low), max(s.end, high+1)
 }
 
-func (t *tally) add(bucket int, n int64) {
-	t.numbers[bucket] += n
-	t.touch(bucket, bucket)
+func (s *bucketSums) add(bucket int, n int64) {
+	s.numbers[bucket] += n
+	s.touch(bucket, bucket)
 }
 
-func (t *tally) addList(l bucketList) {
+func (s *bucketSums) addList(l bucketList) {
 	if l == "" {
 		return
 	}
 	last := 0
 	for bucket, n := range l.all {
-		t.numbers[bucket] += n
+		s.numbers[bucket] += n
 		last = bucket
 	}
-	t.touch(l.first().bucket, last)
+	s.touch(l.first().bucket, last)
 }
 
-// take returns the sums and empties the tally.
-func (t *tally) take() bucketList {
-	out, previous := t.encoded[:0], -1
-	for bucket := t.low; bucket < min(t.end, numBuckets); bucket++ {
-		if n := t.numbers[bucket]; n != 0 {
+// take returns the sums and starts again from none.
+func (s *bucketSums) take() bucketList {
+	out, previous := s.encoded[:0], -1
+	for bucket := s.low; bucket < min(s.end, numBuckets); bucket++ {
+		if n := s.numbers[bucket]; n != 0 {
 			out = binary.AppendVarint(binary.AppendUvarint(out, uint64(bucket-previous)), n)
 			previous = bucket
 		}
 	}
-	clear(t.numbers[t.low:t.end])
-	t.low, t.end, t.encoded = 0, 0, out
+	clear(s.numbers[s.low:s.end])
+	s.low, s.end, s.encoded = 0, 0, out
 	return bucketList(out)
 }

@@ -6,5 +6,9 @@
 // snapshot stores only integers that add up (counts, rates, histogram buckets) and ranges.
 // Percentages and percentiles are worked out when they are read, and so are never averaged.
 //
+// A [Series] has three kinds of figure. Its [Counts] and [Rates] say how often each [Outcome] has
+// happened in the window, its [Levels] how things stand now, and its [Totals] what a pool has done
+// since it was made.
+//
 // The package does no I/O. Treat a snapshot as read-only once it has been handed on.
 package metrics

@@ -25,7 +25,7 @@ const (
 // halfPercents places each percentile, in units that make them all whole.
 var halfPercents = [NumPercentiles]int64{0, 50, 100, 150, 180, 190, 198, 199, 200}
 
-// sampleWeight is what one sample weighs. An outline spreads fractions of a sample over
+// sampleWeight is what one sample weighs. A summary spreads fractions of a sample over
 // buckets, and this makes half a percent of one sample a number that can still be divided.
 const sampleWeight = 200 * 64
 
@@ -35,21 +35,21 @@ func (p Percentile) String() string {
 }
 
 // Histogram is a distribution of values, to two significant digits. It cannot be changed,
-// and its zero value is empty. It comes from a [Recorder], from an [Outline] or from merging.
+// and its zero value is empty. It comes from a [Recorder], from a [Summary] or from merging.
 type Histogram struct {
 	// samples holds counts of measured values.
 	samples bucketList
 	// steps holds the estimated part: at each bucket, by how much the weight of one bucket
-	// rises or falls. That way an outline costs a few entries, however wide it is.
+	// rises or falls. That way a summary costs a few entries, however wide it is.
 	steps bucketList
 	// count covers both parts.
 	count int64
 	// The mean is sum / summed. A source may know its mean but not its percentiles, or the reverse.
 	sum, summed int64
-	// A lone outline stays as the buckets of its percentiles, which takes no allocation.
-	knots     [NumPercentiles]uint16
-	outlined  bool
-	estimated bool
+	// A lone summary stays as the buckets of its percentiles, which takes no allocation.
+	percentileBuckets [NumPercentiles]uint16
+	isSummary         bool
+	estimated         bool
 }
 
 // Count returns how many values the distribution stands for.
@@ -66,8 +66,8 @@ func (h *Histogram) Mean() (mean float64, known bool) {
 // Percentiles returns, for each percentile, the lowest value that at least that share of
 // the values do not exceed. An empty histogram has none.
 func (h *Histogram) Percentiles() (values [NumPercentiles]int64, known bool) {
-	if h.outlined {
-		for p, bucket := range h.knots {
+	if h.isSummary {
+		for p, bucket := range h.percentileBuckets {
 			values[p] = valueOf(int(bucket))
 		}
 		return values, true
@@ -101,9 +101,9 @@ func (h *Histogram) Values() iter.Seq2[int64, float64] {
 	}
 }
 
-// spread returns the histogram with no lone outline.
+// spread returns the histogram with no lone summary.
 func (h *Histogram) spread() Histogram {
-	if !h.outlined {
+	if !h.isSummary {
 		return *h
 	}
 	sum := newHistogramSum()
@@ -121,9 +121,13 @@ type run struct {
 func (h *Histogram) runs() iter.Seq[run] {
 	return func(yield func(run) bool) {
 		sample, step := h.samples.first(), h.steps.first()
-		for at, level := 0, int64(0); ; {
+		at, level := 0, int64(0)
+		for {
 			next := min(sample.bucket, step.bucket)
-			if level > 0 && next > at && !yield(run{at, next - at, level}) || next == numBuckets {
+			if level > 0 && next > at && !yield(run{at, next - at, level}) {
+				return
+			}
+			if next == numBuckets {
 				return
 			}
 			at = next
@@ -144,7 +148,7 @@ func (h *Histogram) runs() iter.Seq[run] {
 
 // histogramSum adds up histograms. It is large, so it comes from a pool.
 type histogramSum struct {
-	samples, steps tally
+	samples, steps bucketSums
 	totals         Histogram
 }
 
@@ -153,8 +157,8 @@ var histogramSums = sync.Pool{New: func() any { return new(histogramSum) }}
 func newHistogramSum() *histogramSum { return histogramSums.Get().(*histogramSum) }
 
 func (s *histogramSum) add(h *Histogram) {
-	if h.outlined {
-		spreadOutline(&s.steps, &h.knots, h.count)
+	if h.isSummary {
+		spreadSummary(&s.steps, &h.percentileBuckets, h.count)
 	} else {
 		s.samples.addList(h.samples)
 		s.steps.addList(h.steps)

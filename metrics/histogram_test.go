@@ -85,39 +85,39 @@ func TestEmptyHistogramKnowsNothing(t *testing.T) {
 	assert.False(t, hasPercentiles)
 }
 
-var outlines = rapid.Custom(func(t *rapid.T) metrics.Outline {
+var summaries = rapid.Custom(func(t *rapid.T) metrics.Summary {
 	values := rapid.SliceOfN(latencies, int(metrics.NumPercentiles), int(metrics.NumPercentiles)).Draw(t, "values")
 	slices.Sort(values)
-	outline := metrics.Outline{Mean: float64(values[metrics.P50])}
+	summary := metrics.Summary{Mean: float64(values[metrics.P50])}
 	for p, value := range values {
-		outline.Percentiles[p] = float64(value)
+		summary.Percentiles[p] = float64(value)
 	}
-	return outline
+	return summary
 })
 
-func TestHostsWithOneOutlineMergeToThatOutline(t *testing.T) {
+func TestHostsWithOneSummaryMergeToThatSummary(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		outline := outlines.Draw(t, "outline")
+		summary := summaries.Draw(t, "summary")
 		counts := rapid.Int64Range(100, 1e6)
-		merged := mergeHistograms(outline.Histogram(counts.Draw(t, "a"), 1), outline.Histogram(counts.Draw(t, "b"), 1))
+		merged := mergeHistograms(summary.Histogram(counts.Draw(t, "a"), 1), summary.Histogram(counts.Draw(t, "b"), 1))
 		got, _ := merged.Percentiles()
 		assert.False(t, merged.Exact())
-		for p, want := range outline.Percentiles {
+		for p, want := range summary.Percentiles {
 			assert.InDelta(t, want, got[p], want/100, "percentile %s", metrics.Percentile(p))
 		}
 	})
 }
 
-func flatOutline(value float64) *metrics.Outline {
-	outline := &metrics.Outline{Mean: value}
-	for p := range outline.Percentiles {
-		outline.Percentiles[p] = value
+func flatSummary(value float64) *metrics.Summary {
+	summary := &metrics.Summary{Mean: value}
+	for p := range summary.Percentiles {
+		summary.Percentiles[p] = value
 	}
-	return outline
+	return summary
 }
 
-func TestOutlinesWeighByTheirCalls(t *testing.T) {
-	merged := mergeHistograms(flatOutline(10).Histogram(9900, 1000), flatOutline(1000).Histogram(100, 1000))
+func TestSummarysWeighByTheirCalls(t *testing.T) {
+	merged := mergeHistograms(flatSummary(10).Histogram(9900, 1000), flatSummary(1000).Histogram(100, 1000))
 	got, _ := merged.Percentiles()
 	mean, _ := merged.Mean()
 	assert.EqualValues(t, 10_000, got[metrics.P50])
@@ -126,14 +126,14 @@ func TestOutlinesWeighByTheirCalls(t *testing.T) {
 	assert.InDelta(t, 19_900, mean, 0.5)
 }
 
-func TestOutlineWithoutCallsLeavesAHistogramExact(t *testing.T) {
-	assert.True(t, mergeHistograms(histogramOf(5), flatOutline(1000).Histogram(0, 1)).Exact())
+func TestSummaryWithoutCallsLeavesAHistogramExact(t *testing.T) {
+	assert.True(t, mergeHistograms(histogramOf(5), flatSummary(1000).Histogram(0, 1)).Exact())
 }
 
-func TestOutlineMayKnowOnlyItsMean(t *testing.T) {
-	outline := flatOutline(metrics.Unknown)
-	outline.Mean = 7
-	h := outline.Histogram(10, 1)
+func TestSummaryMayKnowOnlyItsMean(t *testing.T) {
+	summary := flatSummary(metrics.Unknown)
+	summary.Mean = 7
+	h := summary.Histogram(10, 1)
 	mean, hasMean := h.Mean()
 	_, hasPercentiles := h.Percentiles()
 	assert.True(t, hasMean)
@@ -144,8 +144,8 @@ func TestOutlineMayKnowOnlyItsMean(t *testing.T) {
 var histograms = rapid.OneOf(
 	rapid.Map(rapid.SliceOfN(latencies, 0, 20), func(values []int64) metrics.Histogram { return histogramOf(values...) }),
 	rapid.Custom(func(t *rapid.T) metrics.Histogram {
-		outline := outlines.Draw(t, "outline")
-		return outline.Histogram(rapid.Int64Range(0, 1e6).Draw(t, "count"), 1)
+		summary := summaries.Draw(t, "summary")
+		return summary.Histogram(rapid.Int64Range(0, 1e6).Draw(t, "count"), 1)
 	}),
 )
 

@@ -25,9 +25,9 @@ type Merger struct {
 }
 
 type seriesSum struct {
-	series             Series
-	parts              int
-	histograms, totals []Histogram
+	series                     Series
+	parts                      int
+	histograms, totalLatencies []Histogram
 }
 
 // Add merges in a snapshot, whose series may be in any order. The caller may change it afterwards.
@@ -72,7 +72,7 @@ func (m *Merger) AddInstance(instance string, s *Snapshot) {
 			sum.series.keepWorse(&worst, &slowest)
 		}
 		sum.histograms = append(sum.histograms, series.Histogram)
-		sum.totals = append(sum.totals, series.TotalLatency)
+		sum.totalLatencies = append(sum.totalLatencies, series.TotalLatency)
 	}
 }
 
@@ -95,11 +95,11 @@ func (sum *seriesSum) take() Series {
 	series.Histogram = MergeHistograms(sum.histograms...)
 	// Without queueing or fallbacks the two are the same.
 	series.TotalLatency = series.Histogram
-	if !slices.Equal(sum.totals, sum.histograms) {
-		series.TotalLatency = MergeHistograms(sum.totals...)
+	if !slices.Equal(sum.totalLatencies, sum.histograms) {
+		series.TotalLatency = MergeHistograms(sum.totalLatencies...)
 	}
 	clear(sum.histograms)
-	clear(sum.totals)
-	sum.parts, sum.histograms, sum.totals = 0, sum.histograms[:0], sum.totals[:0]
+	clear(sum.totalLatencies)
+	sum.parts, sum.histograms, sum.totalLatencies = 0, sum.histograms[:0], sum.totalLatencies[:0]
 	return series
 }

@@ -1,17 +1,18 @@
 package metrics
 
-// Unknown marks a figure that an [Outline] lacks.
+// Unknown marks a figure that a [Summary] lacks.
 const Unknown = -1
 
-// Outline is what Hystrix's streams say about a distribution. A negative figure is unknown.
-type Outline struct {
+// Summary is a distribution's mean and percentiles, which is all that Hystrix's streams say of it.
+// A negative figure is unknown.
+type Summary struct {
 	Mean        float64
 	Percentiles [NumPercentiles]float64
 }
 
-// Histogram returns the estimated distribution of count values that has the outline's
+// Histogram returns the estimated distribution of count values that has the summary's
 // percentiles, after multiplying them by scale.
-func (o *Outline) Histogram(count int64, scale float64) Histogram {
+func (o *Summary) Histogram(count int64, scale float64) Histogram {
 	if count <= 0 {
 		return Histogram{}
 	}
@@ -27,25 +28,25 @@ func (o *Outline) Histogram(count int64, scale float64) Histogram {
 		}
 		bucket = max(bucket, bucketOf(capped(value*scale)))
 		for ; filled <= p; filled++ {
-			h.knots[filled] = uint16(bucket)
+			h.percentileBuckets[filled] = uint16(bucket)
 		}
 	}
 	if filled == 0 {
 		return h
 	}
-	for ; filled < len(h.knots); filled++ {
-		h.knots[filled] = uint16(bucket)
+	for ; filled < len(h.percentileBuckets); filled++ {
+		h.percentileBuckets[filled] = uint16(bucket)
 	}
-	h.outlined, h.count = true, count
+	h.isSummary, h.count = true, count
 	return h
 }
 
-// spreadOutline shares the weight between two percentiles evenly among the buckets between
+// spreadSummary shares the weight between two percentiles evenly among the buckets between
 // them. Buckets widen as values grow, so that leans toward the low end, as latencies do.
-func spreadOutline(steps *tally, knots *[NumPercentiles]uint16, count int64) {
-	first := int(knots[P0])
+func spreadSummary(steps *bucketSums, percentileBuckets *[NumPercentiles]uint16, count int64) {
+	first := int(percentileBuckets[P0])
 	for p := P25; p < NumPercentiles; p++ {
-		last := int(knots[p])
+		last := int(percentileBuckets[p])
 		first = min(first, last)
 		weight := count * (sampleWeight / 200) * (halfPercents[p] - halfPercents[p-1])
 		// Half a percent of one sample may not reach every bucket; the last one takes the rest.

@@ -27,15 +27,15 @@ const ms = time.Millisecond
 // service is a handler on an in-memory network.
 type service struct {
 	*testing.T
-	source  *testkit.Service
+	figures *testkit.Service
 	server  *http.Server
 	network testkit.Network
 }
 
 func withService(t *testing.T, test func(*service), options ...stream.Option) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &service{T: t, source: testkit.NewService(testkit.Command("Get", 10*ms, m.Counts{m.Success: 5}))}
-		s.server = &http.Server{Handler: stream.Handler(s.source, options...), WriteTimeout: time.Second, ReadTimeout: time.Second}
+		s := &service{T: t, figures: testkit.NewService(testkit.Command("Get", 10*ms, m.Counts{m.Success: 5}))}
+		s.server = &http.Server{Handler: stream.Handler(s.figures, options...), WriteTimeout: time.Second, ReadTimeout: time.Second}
 		s.network.Start(t, "service:80", s.server)
 		test(s)
 	})
@@ -84,12 +84,12 @@ func TestChangeIsPushedAtOnceButAtABoundedRate(t *testing.T) {
 		frames := s.listen()
 		<-frames
 		time.Sleep(120 * ms)
-		s.source.Set()
+		s.figures.Set()
 		assert.Equal(s, 120*ms, <-frames)
 
 		for range 1000 {
 			time.Sleep(ms)
-			s.source.Set()
+			s.figures.Set()
 		}
 		assert.InDelta(s, 21, len(frames), 2)
 	})
@@ -98,23 +98,23 @@ func TestChangeIsPushedAtOnceButAtABoundedRate(t *testing.T) {
 func TestSnapshotIsEncodedOnceForAllAndNeverForNobody(t *testing.T) {
 	withService(t, func(s *service) {
 		time.Sleep(time.Minute)
-		assert.Zero(s, s.source.Snapshots.Load())
+		assert.Zero(s, s.figures.Snapshots.Load())
 
 		var clients []chan time.Duration
 		for range 20 {
 			clients = append(clients, s.listen())
 		}
 		time.Sleep(2100 * ms)
-		s.source.Set()
+		s.figures.Set()
 		synctest.Wait()
-		assert.EqualValues(s, 6, s.source.Snapshots.Load())
+		assert.EqualValues(s, 6, s.figures.Snapshots.Load())
 		for _, frames := range clients {
 			assert.Len(s, frames, 6)
 		}
 
 		require.NoError(s, s.server.Close())
 		time.Sleep(time.Minute)
-		assert.EqualValues(s, 6, s.source.Snapshots.Load())
+		assert.EqualValues(s, 6, s.figures.Snapshots.Load())
 	})
 }
 
@@ -147,7 +147,7 @@ func TestHeadAnswersWithoutStreaming(t *testing.T) {
 		assert.Equal(s, "text/event-stream;charset=UTF-8", response.Header.Get("Content-Type"))
 		assert.Equal(s, "no-cache, no-store, max-age=0, must-revalidate", response.Header.Get("Cache-Control"))
 		assert.Equal(s, http.StatusMethodNotAllowed, s.request(http.MethodPost).StatusCode)
-		assert.Zero(s, s.source.Snapshots.Load())
+		assert.Zero(s, s.figures.Snapshots.Load())
 	})
 }
 
@@ -167,7 +167,8 @@ func TestMountsInEcho(t *testing.T) {
 			defer func() { _ = response.Body.Close() }()
 			// These take longer than the server's WriteTimeout.
 			lines := bufio.NewScanner(response.Body)
-			for frames := 0; frames < 50; {
+			frames := 0
+			for frames < 50 {
 				require.True(t, lines.Scan(), lines.Err())
 				frames += strings.Count(lines.Text(), `"name":"Get"`)
 			}

@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	writeLimit = 10 * time.Second
-	// lastWriteLimit is what a write gets once the stream is ending.
-	lastWriteLimit = 200 * time.Millisecond
+	writeTimeout = 10 * time.Second
+	// finalWriteTimeout is what a write gets once the stream is ending.
+	finalWriteTimeout = 200 * time.Millisecond
 )
 
 // frameWriter gives each write a deadline of its own in place of the server's.
@@ -24,7 +24,7 @@ type frameWriter struct {
 }
 
 func (f *frameWriter) write(frame []byte) error {
-	f.setDeadline(time.Now().Add(writeLimit))
+	f.setDeadline(time.Now().Add(writeTimeout))
 	// HTTP/2 resets a stream at its deadline even when nothing is being written.
 	defer f.setDeadline(time.Time{})
 	if _, err := f.w.Write(frame); err != nil {
@@ -48,7 +48,7 @@ func (f *frameWriter) setFinalDeadline() {
 	defer f.mu.Unlock()
 	if !f.ending {
 		f.ending = true
-		_ = f.control.SetWriteDeadline(time.Now().Add(lastWriteLimit))
+		_ = f.control.SetWriteDeadline(time.Now().Add(finalWriteTimeout))
 	}
 }
 

@@ -28,9 +28,9 @@ type Hub[T any] struct {
 	mu        sync.Mutex
 	listeners int
 	// Ticks are counted from epoch, so that listeners with one interval tick together.
-	epoch    time.Time
-	latest   *frame[T]
-	nextPush time.Time
+	epoch          time.Time
+	latest         *frame[T]
+	nextEarlyFrame time.Time
 }
 
 type frame[T any] struct {
@@ -63,12 +63,12 @@ func (h *Hub[T]) Listen(ctx context.Context, interval time.Duration, send func(T
 			// After a slow send, the tick that counts is the last one, not the one waited for.
 			f = h.builtSince(tick.Add(time.Since(tick).Truncate(interval)))
 		case <-f.changed:
-			timer.Reset(min(time.Until(tick), h.untilPush(f)))
+			timer.Reset(min(time.Until(tick), h.untilEarlyFrame(f)))
 			select {
 			case <-ctx.Done():
 				return
 			case <-timer.C:
-				f = h.pushAfter(f, interval)
+				f = h.frameAfter(f, interval)
 			}
 		}
 	}
@@ -106,23 +106,23 @@ func (h *Hub[T]) builtSince(t time.Time) *frame[T] {
 	return h.latest
 }
 
-// untilPush returns how long to wait before asking for the frame after an outdated one.
-func (h *Hub[T]) untilPush(outdated *frame[T]) time.Duration {
+// untilEarlyFrame returns how long to wait before asking for the frame after an outdated one.
+func (h *Hub[T]) untilEarlyFrame(outdated *frame[T]) time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.latest.changed != outdated.changed {
 		return 0
 	}
-	return time.Until(h.nextPush)
+	return time.Until(h.nextEarlyFrame)
 }
 
-func (h *Hub[T]) pushAfter(outdated *frame[T], interval time.Duration) *frame[T] {
+func (h *Hub[T]) frameAfter(outdated *frame[T], interval time.Duration) *frame[T] {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	// A frame that waits on the same channel was built before the change too.
 	if h.latest.changed == outdated.changed || time.Since(h.latest.builtAt) >= interval {
 		h.rebuild()
-		h.nextPush = time.Now().Add(h.latest.gap)
+		h.nextEarlyFrame = time.Now().Add(h.latest.gap)
 	}
 	return h.latest
 }

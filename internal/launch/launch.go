@@ -18,8 +18,8 @@ import (
 const AnyPort = "127.0.0.1:0"
 
 const (
-	startLimit = 20 * time.Second
-	stopLimit  = 10 * time.Second
+	startTimeout = 20 * time.Second
+	stopTimeout  = 10 * time.Second
 )
 
 // Server is a running program that takes --listen.
@@ -65,7 +65,7 @@ func startOnce(ctx context.Context, path, address string, output io.Writer, args
 		close(s.exited)
 	}()
 
-	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for {
 		if connection, err := new(net.Dialer).DialContext(ctx, "tcp", s.Address); err == nil {
@@ -91,7 +91,7 @@ func (s *Server) Stop() error {
 	if s.Process.Signal(syscall.SIGTERM) != nil {
 		_ = s.Process.Kill() // Windows has no SIGTERM.
 	}
-	defer time.AfterFunc(stopLimit, func() { _ = s.Process.Kill() }).Stop()
+	defer time.AfterFunc(stopTimeout, func() { _ = s.Process.Kill() }).Stop()
 	<-s.exited
 	return s.err
 }

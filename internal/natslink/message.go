@@ -24,14 +24,14 @@ const (
 
 // Send splits a message that is larger than the server takes.
 func Send(conn Publisher, m Message) error {
-	const headerRoom = 200
-	room, id := int(conn.MaxPayload())-len(m.Label)-headerRoom, rand.Text()
-	if room <= 0 {
+	const headerBytes = 200
+	partBytes, id := int(conn.MaxPayload())-len(m.Label)-headerBytes, rand.Text()
+	if partBytes <= 0 {
 		return nats.ErrMaxPayload
 	}
-	for offset := 0; offset == 0 || offset < len(m.Body); offset += room {
+	for offset := 0; offset == 0 || offset < len(m.Body); offset += partBytes {
 		header := nats.Header{labelHeader: {m.Label}, partHeader: {fmt.Sprint(id, " ", offset, " ", len(m.Body))}}
-		if err := conn.PublishMsg(&nats.Msg{Subject: m.Subject, Header: header, Data: m.Body[offset:min(offset+room, len(m.Body))]}); err != nil {
+		if err := conn.PublishMsg(&nats.Msg{Subject: m.Subject, Header: header, Data: m.Body[offset:min(offset+partBytes, len(m.Body))]}); err != nil {
 			return err
 		}
 	}

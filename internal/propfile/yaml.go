@@ -14,18 +14,18 @@ const (
 	// Aliases and nesting let a small file stand for a vast one. Flattened, it may be this many
 	// times its size, or this many bytes.
 	maxGrowth    = 16
-	smallestRoom = 1 << 20
+	minFlatBytes = 1 << 20
 )
 
 // flattener turns YAML into entries. It works on nodes so that a value stays as it was written.
 type flattener struct {
-	entries []Entry
-	room    int
+	entries   []Entry
+	bytesLeft int
 }
 
 func parseDocuments(text string, allowList bool) (documents [][]Entry, err error) {
 	decoder := yaml.NewDecoder(strings.NewReader(text))
-	f := flattener{room: max(smallestRoom, maxGrowth*len(text))}
+	f := flattener{bytesLeft: max(minFlatBytes, maxGrowth*len(text))}
 	for {
 		var document yaml.Node
 		err := decoder.Decode(&document)
@@ -65,8 +65,8 @@ func withHint(err error, text string) error {
 }
 
 func (f *flattener) walk(key string, node *yaml.Node, depth int) error {
-	f.room -= 1 + len(key) + len(node.Value)
-	if f.room < 0 {
+	f.bytesLeft -= 1 + len(key) + len(node.Value)
+	if f.bytesLeft < 0 {
 		return fmt.Errorf("line %d: aliases or nesting make the file over %d times its size", node.Line, maxGrowth)
 	}
 	if depth > maxDepth {

@@ -12,29 +12,29 @@ const (
 	// A file is polled, because that sees through renames, swapped symlinks, bind mounts and
 	// network file systems alike. A change counts once it has stood for one more poll.
 	pollInterval = 200 * time.Millisecond
-	// shrinkPatience is the wait when a file was rewritten in place and has lost lines,
+	// stalledWriterWait is the wait when a file was rewritten in place and has lost lines,
 	// which is also how one looks while its writer is stalled.
-	shrinkPatience = 2500 * time.Millisecond
+	stalledWriterWait = 2500 * time.Millisecond
 )
 
 // Watcher follows one file.
 type Watcher struct {
-	// Patient takes a file that looks half-written as whole once it has stood for a while, instead
+	// AcceptCutShort takes a file that looks half-written as whole once it has stood for a while, instead
 	// of refusing it.
-	Patient bool
+	AcceptCutShort bool
 
 	path  string
 	limit int64
-	// seen is the file as it was last reported, and good as it was when last read whole.
-	seen, good os.FileInfo
-	text       string
+	// seen is the file as it was last reported, and lastWhole as it was when last read whole.
+	seen, lastWhole os.FileInfo
+	text            string
 }
 
 // Open reads a file, and returns a watcher for what changes after that.
 func Open(path string, limit int64) (*Watcher, string, error) {
 	info, _ := os.Stat(path)
 	text, err := Read(path, limit)
-	return &Watcher{path: path, limit: limit, seen: info, good: info, text: text}, text, err
+	return &Watcher{path: path, limit: limit, seen: info, lastWhole: info, text: text}, text, err
 }
 
 // Run reports each new content of the file, or why it should not be used, until ctx ends.
@@ -61,14 +61,14 @@ func (w *Watcher) Run(ctx context.Context, report func(text string, err error)) 
 			continue
 		}
 		if err == nil {
-			inPlace := w.good != nil && os.SameFile(info, w.good)
+			inPlace := w.lastWhole != nil && os.SameFile(info, w.lastWhole)
 			err = w.looksCutShort(text, inPlace)
 			shrunk := inPlace && strings.Count(text, "\n") < strings.Count(w.text, "\n")
-			if ((err == nil && shrunk) || (err != nil && w.Patient)) && time.Since(changedAt) < shrinkPatience {
+			if ((err == nil && shrunk) || (err != nil && w.AcceptCutShort)) && time.Since(changedAt) < stalledWriterWait {
 				continue
 			}
-			if err == nil || w.Patient {
-				w.good, w.text, err = info, text, nil
+			if err == nil || w.AcceptCutShort {
+				w.lastWhole, w.text, err = info, text, nil
 			}
 		}
 		w.seen = info

@@ -19,8 +19,8 @@ type digest = [sha256.Size]byte
 type logins struct {
 	tokens map[digest]Principal
 	hashes map[string][]byte
-	// decoy is checked for an unknown user, so that the time does not tell which users exist.
-	decoy []byte
+	// dummyHash is checked for an unknown user, so that the time does not tell which users exist.
+	dummyHash []byte
 	// bcrypt is slow on purpose. verified spares a browser from paying for it at each request,
 	// and hashing keeps wrong guesses to one core.
 	verified sync.Map // of digest
@@ -40,8 +40,8 @@ func readLogins(usersFile, tokenFile string) (*logins, error) {
 	}
 	return l, eachLine(usersFile, "user:bcrypt-hash, as from htpasswd -nB", func(_ int, line string) bool {
 		user, hash, _ := strings.Cut(line, ":")
-		l.hashes[user], l.decoy = []byte(hash), []byte(hash)
-		_, err := bcrypt.Cost(l.decoy)
+		l.hashes[user], l.dummyHash = []byte(hash), []byte(hash)
+		_, err := bcrypt.Cost(l.dummyHash)
 		return err == nil
 	})
 }
@@ -105,7 +105,7 @@ func (l *logins) checkPassword(ctx context.Context, user, password string) bool 
 	}
 	hash, exists := l.hashes[user]
 	if !exists {
-		hash = l.decoy
+		hash = l.dummyHash
 	}
 	if bcrypt.CompareHashAndPassword(hash, []byte(password)) != nil || !exists {
 		return false

@@ -114,7 +114,7 @@ func Load(path string, maxBytes int64) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	if isOldTurbines(path, file) {
+	if isOldTurbineFile(path, file) {
 		err = s.translate(file)
 	} else {
 		err = propfile.DecodeYAML(text, s)

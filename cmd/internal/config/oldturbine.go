@@ -16,7 +16,7 @@ import (
 	"github.com/fusebox/fusebox/internal/propfile"
 )
 
-func isOldTurbines(path string, file *propfile.File) bool {
+func isOldTurbineFile(path string, file *propfile.File) bool {
 	return strings.HasSuffix(strings.ToLower(path), ".properties") || slices.ContainsFunc(file.Entries, func(e propfile.Entry) bool {
 		first, _, _ := strings.Cut(propfile.Relax(e.Key), ".")
 		return first == "turbine" || first == "spring" || first == "eureka"
@@ -86,7 +86,7 @@ func (s *Settings) translate(file *propfile.File) error {
 	}
 	err = cmp.Or(f.err, err)
 	if err == nil {
-		s.warnOfTheRest(f)
+		s.warnOfUnusedKeys(f)
 	}
 	return err
 }
@@ -173,13 +173,15 @@ func (s *Settings) addRegistry(f *oldFile, apps []string) error {
 	p.URL = strings.Join(propfile.SplitList(p.URL), ",")
 
 	expression := f.get("turbine.clusterNameExpression")
-	if match := literalCluster.FindStringSubmatch(expression); match != nil {
-		p.Cluster = match[1] + match[2]
-	} else if match := metadataCluster.FindStringSubmatch(expression); match != nil {
-		p.ClusterLabel = match[1]
-	} else if strings.EqualFold(expression, "asgName") {
+	literal, metadata := literalCluster.FindStringSubmatch(expression), metadataCluster.FindStringSubmatch(expression)
+	switch {
+	case literal != nil:
+		p.Cluster = literal[1] + literal[2]
+	case metadata != nil:
+		p.ClusterLabel = metadata[1]
+	case strings.EqualFold(expression, "asgName"):
 		p.ClusterLabel = "asgName"
-	} else if !slices.Contains([]string{"", "appName", "serviceId"}, expression) {
+	case !slices.Contains([]string{"", "appName", "serviceId"}, expression):
 		return errors.New("turbine.clusterNameExpression: expected appName, 'a name', new String('a name') or metadata['key'], not " + expression)
 	}
 	// Eureka's names are in upper case, and the same in lower case would only be empty twins.
@@ -197,7 +199,7 @@ func (s *Settings) addRegistry(f *oldFile, apps []string) error {
 	return nil
 }
 
-func (s *Settings) warnOfTheRest(f *oldFile) {
+func (s *Settings) warnOfUnusedKeys(f *oldFile) {
 	const maxWarnings = 100
 	for _, e := range f.Entries {
 		key := baseKey(e.Key)

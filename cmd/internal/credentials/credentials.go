@@ -102,15 +102,15 @@ func KeyPair(certFile, keyFile string) (*tls.Certificate, error) {
 // Client returns a client that suits streams. It uses no proxy, since one from the environment is
 // usually meant for the internet and may hold events back.
 func (a *Auth) Client() (*http.Client, error) {
-	const connectLimit = 5 * time.Second
+	const connectTimeout = 5 * time.Second
 	config, err := a.TLS()
 	if err != nil {
 		return nil, err
 	}
 	return &http.Client{CheckRedirect: stayOnHost, Transport: authorizing{a, &http.Transport{
-		DialContext:            (&net.Dialer{Timeout: connectLimit}).DialContext,
+		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		TLSClientConfig:        config,
-		TLSHandshakeTimeout:    connectLimit,
+		TLSHandshakeTimeout:    connectTimeout,
 		DisableKeepAlives:      true,
 		MaxResponseHeaderBytes: 64 << 10,
 		// These are most of what an instance costs in memory. A larger one saves hardly any CPU.

@@ -32,7 +32,7 @@ func newFile(c *Config) (Provider, error) {
 	return Provider{"file " + c.File, func(ctx context.Context, report func([]Target, error)) {
 		watcher, text, err := textfile.Open(c.File, c.MaxBytes)
 		report(parse(text, err))
-		watcher.Patient = true
+		watcher.AcceptCutShort = true
 		watcher.Run(ctx, func(text string, err error) { report(parse(text, err)) })
 	}}, err
 }

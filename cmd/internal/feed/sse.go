@@ -29,13 +29,15 @@ func readEvents(r io.Reader, sink eventSink, limits *wire.Limits) error {
 	arrivals := limits.NewEventRate()
 	var isNative bool
 	var failed failedLines
-	for first := true; ; first = false {
+	isFirstLine := true
+	for {
 		line, err := lines.next()
 		if tooFast := arrivals.Add(line); tooFast != nil {
 			return tooFast
 		}
-		if first {
+		if isFirstLine {
 			line = bytes.TrimPrefix(line, []byte("\uFEFF"))
+			isFirstLine = false
 		}
 		name, value, hasColon := bytes.Cut(line, []byte(":"))
 		value = bytes.TrimSpace(value)

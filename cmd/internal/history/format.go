@@ -51,11 +51,11 @@ func appendText(b []byte, text string) []byte {
 	return append(binary.AppendVarint(b, int64(len(text))), text...)
 }
 
-func seal(key, value []byte) []byte {
+func appendChecksum(key, value []byte) []byte {
 	return binary.BigEndian.AppendUint32(value, crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, value))
 }
 
-func intact(key, value []byte) bool {
+func checksumMatches(key, value []byte) bool {
 	n := len(value) - crc32.Size
 	return n >= 0 && binary.BigEndian.Uint32(value[n:]) == crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, value[:n])
 }
@@ -128,5 +128,5 @@ type record struct{ bucket, key, value []byte }
 func newRecord(bucket, key []byte, code func(*codec)) record {
 	c := codec{bytes: make([]byte, 0, 64)}
 	code(&c)
-	return record{bucket, key, seal(key, c.bytes)}
+	return record{bucket, key, appendChecksum(key, c.bytes)}
 }

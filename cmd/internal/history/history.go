@@ -1,8 +1,8 @@
 // Package history records each command's figures, and each circuit's transitions, in a file.
 //
 // It samples the rollups once a second. Coarser points add up those samples and merge their
-// histograms in memory, and store the percentiles that come of that. The point that is still
-// growing is stored again at each write, so a crash loses only the seconds since the last one.
+// histograms in memory, and store the percentiles that come of that. The point that is
+// unfinished is stored again at each write, so a crash loses only the seconds since the last one.
 package history
 
 import (
@@ -57,31 +57,32 @@ const (
 type History struct {
 	config Config
 	log    *slog.Logger
-	// writing is held from taking the unwritten records until they are in the store.
+	// writing is held from taking the unwritten records until they are in the store. It is taken before mu.
 	writing sync.Mutex
 
+	// mu guards what follows.
 	mu    sync.Mutex
 	store *store // nil if it cannot be opened
-	// growing has a sum for each tier but the first, which has not yet been added to the next.
-	growing   map[id]*[len(tiers)]sum
-	sampledAt time.Time
-	unwritten []record
+	// unfinished has a pointSum for each tier but the first, which has not yet been added to the next.
+	unfinished map[id]*[len(tiers)]pointSum
+	sampledAt  time.Time
+	unwritten  []record
 	// seen is the transitions that are recorded already, since each stays in rollups for a while.
-	seen    map[id]time.Time
-	failure error
-	crowded bool
+	seen            map[id]time.Time
+	failure         error
+	tooManyCommands bool
 }
 
 // Open fails only with [ErrInUse]. With any other trouble the history works from memory as
 // far as it can, and [History.Problem] says why.
 func Open(config Config, log *slog.Logger) (*History, error) {
-	h := &History{config: config, log: log, growing: map[id]*[len(tiers)]sum{}, seen: map[id]time.Time{}}
+	h := &History{config: config, log: log, unfinished: map[id]*[len(tiers)]pointSum{}, seen: map[id]time.Time{}}
 	var err error
 	h.store, err = openStore(config.Dir, config.MaxBytes)
 	if errors.Is(err, ErrInUse) {
 		return nil, err
 	}
-	h.noteFailure(err)
+	h.setFailure(err)
 	recent, _, _ := h.Transitions(Filter{From: time.Now().Add(-2 * metrics.TransitionLife), To: time.Now(), Limit: maxUnwritten})
 	for _, t := range recent {
 		h.seen[t.id()] = t.At
@@ -93,7 +94,7 @@ func (t *Transition) id() id {
 	return idOf(t.Cluster, t.Instance, t.Command, strconv.FormatInt(t.Seq, 10))
 }
 
-func (h *History) noteFailure(err error) {
+func (h *History) setFailure(err error) {
 	if err != nil && h.failure == nil {
 		h.log.Warn("history is not being saved", "reason", err)
 	}
@@ -107,7 +108,7 @@ func (h *History) Problem() string {
 	switch {
 	case h.failure != nil:
 		return "History is not being saved: " + h.failure.Error()
-	case h.crowded:
+	case h.tooManyCommands:
 		return fmt.Sprintf("History leaves out some commands, since there are too many (history.commands is %d)", h.config.Commands)
 	}
 	return ""
@@ -148,7 +149,7 @@ func (h *History) Record(now time.Time, rollups map[string]*metrics.Snapshot) {
 		return
 	}
 	h.finishPoints(now)
-	h.sampledAt, h.crowded = now, false
+	h.sampledAt, h.tooManyCommands = now, false
 	for cluster, rollup := range rollups {
 		commands := rollup.Of(metrics.Command)
 		for i := range commands {
@@ -168,45 +169,45 @@ func (h *History) Record(now time.Time, rollups map[string]*metrics.Snapshot) {
 	}
 }
 
-func (h *History) recordCommand(command id, second sum) {
-	sums := h.growing[command]
+func (h *History) recordCommand(command id, second pointSum) {
+	sums := h.unfinished[command]
 	if sums == nil {
-		if len(h.growing) >= h.config.Commands {
-			h.crowded = true
+		if len(h.unfinished) >= h.config.Commands {
+			h.tooManyCommands = true
 			return
 		}
-		sums = new([len(tiers)]sum)
-		h.growing[command] = sums
+		sums = new([len(tiers)]pointSum)
+		h.unfinished[command] = sums
 	}
 	h.unwritten = append(h.unwritten, pointRecord(0, command, &second))
 	sums[1].add(&second)
 }
 
-func pointRecord(tier int, command id, s *sum) record {
+func pointRecord(tier int, command id, s *pointSum) record {
 	return newRecord(tiers[tier].bucket, recordKey(s.Time, command), new(s.point()).code)
 }
 
 // finishPoints stores each point whose step ends before now, and adds it to the next tier's.
 func (h *History) finishPoints(now time.Time) {
 	for i := 1; i < len(tiers) && !now.Truncate(tiers[i].step).Equal(h.sampledAt.Truncate(tiers[i].step)); i++ {
-		for command, sums := range h.growing {
+		for command, sums := range h.unfinished {
 			// A command keeps its place while it reports, so a flood of new names cannot crowd it out.
 			if sums[i].Seconds == 0 && i == len(tiers)-1 {
-				delete(h.growing, command)
+				delete(h.unfinished, command)
 			} else if sums[i].Seconds > 0 {
 				h.unwritten = append(h.unwritten, pointRecord(i, command, &sums[i]))
 				if i < len(tiers)-1 {
 					sums[i+1].add(&sums[i])
 				}
-				sums[i] = sum{}
+				sums[i] = pointSum{}
 			}
 		}
 	}
 }
 
-// growingRecords returns a command's unfinished points as they stand.
-func growingRecords(command id, sums *[len(tiers)]sum) (records []record) {
-	var finer sum
+// unfinishedRecords returns a command's unfinished points as they stand.
+func unfinishedRecords(command id, sums *[len(tiers)]pointSum) (records []record) {
+	var finer pointSum
 	for i := 1; i < len(tiers); i++ {
 		whole := sums[i]
 		if finer.Seconds > 0 {
@@ -231,8 +232,8 @@ func (h *History) Write(now time.Time) {
 		return
 	}
 	records := slices.Clone(finished)
-	for command, sums := range h.growing {
-		records = append(records, growingRecords(command, sums)...)
+	for command, sums := range h.unfinished {
+		records = append(records, unfinishedRecords(command, sums)...)
 	}
 	h.unwritten = nil
 	h.mu.Unlock()
@@ -241,7 +242,7 @@ func (h *History) Write(now time.Time) {
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.noteFailure(err)
+	h.setFailure(err)
 	if err != nil {
 		h.unwritten = append(finished, h.unwritten...)
 	}

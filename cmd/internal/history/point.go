@@ -40,32 +40,32 @@ func (p *Point) Count(outcomes metrics.OutcomeSet) (count float64) {
 	return count
 }
 
-// sum is a point that is still growing.
-type sum struct {
+// pointSum is an unfinished point, with what is needed to add more seconds to it.
+type pointSum struct {
 	Point
 	histogram      metrics.Histogram
-	worst, slowest lead
+	worst, slowest majorityHost
 }
 
-// lead is the host that stood out for longest, and by how many seconds more than the others.
-type lead struct {
+// majorityHost is the host that stood out for longest, and by how many seconds more than the others.
+type majorityHost struct {
 	host    string
 	seconds int64
 }
 
-func (l *lead) add(other lead) {
+func (l *majorityHost) add(other majorityHost) {
 	switch {
 	case other.host == l.host:
 		l.seconds += other.seconds
 	case other.seconds > l.seconds:
-		*l = lead{other.host, other.seconds - l.seconds}
+		*l = majorityHost{other.host, other.seconds - l.seconds}
 	default:
 		l.seconds -= other.seconds
 	}
 }
 
 // name leaves out a host that was merely the first to fail, or the last to recover, by a moment.
-func (l *lead) name(seconds int64) string {
+func (l *majorityHost) name(seconds int64) string {
 	if l.seconds < min(5, (seconds+1)/2) {
 		return ""
 	}
@@ -74,8 +74,8 @@ func (l *lead) name(seconds int64) string {
 
 // sample is one second of a series. Its counts cover a whole window, in which each call stays for
 // many samples, so the calls of this second come from its rates instead.
-func sample(s *metrics.Series, rollup *metrics.Snapshot, at time.Time) sum {
-	one := sum{histogram: s.Histogram, Point: Point{
+func sample(s *metrics.Series, rollup *metrics.Snapshot, at time.Time) pointSum {
+	one := pointSum{histogram: s.Histogram, Point: Point{
 		Time: at, Seconds: 1, OpenSeconds: min(1, s.Levels.OpenHosts),
 		Hosts: s.Levels.Hosts, OpenHosts: s.Levels.OpenHosts, MissingHosts: rollup.MissingHosts, Partial: rollup.Partial,
 	}}
@@ -83,12 +83,12 @@ func sample(s *metrics.Series, rollup *metrics.Snapshot, at time.Time) sum {
 		one.calls[i] = s.Rates.Sum(group)
 	}
 	worst, slowest := s.Outliers()
-	one.worst = lead{worst.Instance, metrics.Flag(worst.Instance != "")}
-	one.slowest = lead{slowest.Instance, metrics.Flag(slowest.Instance != "")}
+	one.worst = majorityHost{worst.Instance, metrics.Flag(worst.Instance != "")}
+	one.slowest = majorityHost{slowest.Instance, metrics.Flag(slowest.Instance != "")}
 	return one
 }
 
-func (s *sum) add(other *sum) {
+func (s *pointSum) add(other *pointSum) {
 	if s.Seconds == 0 {
 		*s = *other
 		return
@@ -106,7 +106,7 @@ func (s *sum) add(other *sum) {
 }
 
 // point works out the percentiles, from the histograms of every second so far.
-func (s *sum) point() Point {
+func (s *pointSum) point() Point {
 	p := s.Point
 	p.Worst, p.Slowest, p.Estimated = s.worst.name(s.Seconds), s.slowest.name(s.Seconds), !s.histogram.Exact()
 	p.Latency = [5]int64{-1, -1, -1, -1, -1}

@@ -25,7 +25,8 @@ func (h *History) Points(cluster, command string, from, to time.Time) (points []
 	}
 	err = h.scan(t.bucket, &wanted, take, func(c *bolt.Cursor) {
 		// Each time has a record for every command, so the cursor hops from time to time.
-		for key, _ := c.Seek(first); key != nil && bytes.Compare(key, last) < 0; {
+		key, _ := c.Seek(first)
+		for key != nil && bytes.Compare(key, last) < 0 {
 			at := timeOf(key)
 			take(c.Seek(recordKey(at, wanted)))
 			key, _ = c.Seek(timeKey(at.Add(time.Millisecond)))
@@ -35,12 +36,12 @@ func (h *History) Points(cluster, command string, from, to time.Time) (points []
 }
 
 // scan reads the store, and then passes take what has not reached it yet.
-func (h *History) scan(bucket []byte, growing *id, take func(key, value []byte), stored func(*bolt.Cursor)) (err error) {
+func (h *History) scan(bucket []byte, unfinished *id, take func(key, value []byte), stored func(*bolt.Cursor)) (err error) {
 	h.writing.Lock()
 	h.mu.Lock()
 	s, recent := h.store, slices.Clip(h.unwritten)
-	if growing != nil && h.growing[*growing] != nil {
-		recent = slices.Concat(recent, growingRecords(*growing, h.growing[*growing]))
+	if unfinished != nil && h.unfinished[*unfinished] != nil {
+		recent = slices.Concat(recent, unfinishedRecords(*unfinished, h.unfinished[*unfinished]))
 	}
 	h.mu.Unlock()
 	h.writing.Unlock()

@@ -33,11 +33,11 @@ func openStore(folder string, maxBytes int64) (s *store, err error) {
 	}
 	path := filepath.Join(folder, fileName)
 	if info, statErr := os.Stat(path); statErr == nil && info.Size() > 0 {
-		err = guarded(func() error { return inspect(path, info.Size()) })
+		err = recoverDamage(func() error { return inspect(path, info.Size()) })
 	}
 	if err == nil {
 		s = &store{maxBytes: maxBytes}
-		err = guarded(func() error { return s.open(path) })
+		err = recoverDamage(func() error { return s.open(path) })
 	}
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		err = ErrInUse
@@ -75,8 +75,8 @@ func (e damagedError) Error() string {
 	return fmt.Sprintf("damaged (%v), so it is left as it is; move it away to start a new history", e.cause)
 }
 
-// guarded turns the panics and faults that a damaged file causes in bbolt into an error.
-func guarded(use func() error) (err error) {
+// recoverDamage turns the panics and faults that a damaged file causes in bbolt into an error.
+func recoverDamage(use func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -113,7 +113,7 @@ func inspect(path string, size int64) error {
 		}
 		return eachBucket(tx, func(_ []byte, b *bolt.Bucket) error {
 			return b.ForEach(func(key, value []byte) error {
-				if !intact(key, value) {
+				if !checksumMatches(key, value) {
 					return damagedError{errDamagedRecord}
 				}
 				return nil
@@ -131,8 +131,8 @@ func eachBucket(tx *bolt.Tx, visit func(name []byte, b *bolt.Bucket) error) erro
 	})
 }
 
-// write stores records, and drops from each bucket what is older than its horizon.
-func (s *store) write(records []record, horizon func(bucket []byte) time.Time) error {
+// write stores records, and drops from each bucket what is older than its cutoff.
+func (s *store) write(records []record, cutoff func(bucket []byte) time.Time) error {
 	slices.SortStableFunc(records, func(a, b record) int { return bytes.Compare(a.key, b.key) })
 	err := s.update(func(tx *bolt.Tx) error {
 		for _, r := range records {
@@ -145,16 +145,17 @@ func (s *store) write(records []record, horizon func(bucket []byte) time.Time) e
 				return err
 			}
 		}
-		return eachBucket(tx, func(name []byte, b *bolt.Bucket) error { return trim(b, timeKey(horizon(name))) })
+		return eachBucket(tx, func(name []byte, b *bolt.Bucket) error { return trim(b, timeKey(cutoff(name))) })
 	})
-	for more := true; err == nil && more; {
-		more, err = s.dropOldestIfFull()
+	dropped := true
+	for err == nil && dropped {
+		dropped, err = s.dropOldestIfFull()
 	}
 	return err
 }
 
 func (s *store) update(change func(*bolt.Tx) error) error {
-	return guarded(func() error { return s.db.Update(change) })
+	return recoverDamage(func() error { return s.db.Update(change) })
 }
 
 // maxTrim bounds a transaction's memory after a long stop. The next writes take the rest.
@@ -179,7 +180,7 @@ func trim(b *bolt.Bucket, before []byte) error {
 func (s *store) dropOldestIfFull() (dropped bool, err error) {
 	stats := s.db.Stats()
 	var oldest, newest []byte
-	err = guarded(func() error {
+	err = recoverDamage(func() error {
 		return s.db.View(func(tx *bolt.Tx) error {
 			if tx.Size()-int64(stats.FreeAlloc) <= s.maxBytes/4*3 {
 				return nil
@@ -199,15 +200,15 @@ func (s *store) dropOldestIfFull() (dropped bool, err error) {
 	if err != nil || oldest == nil {
 		return false, err
 	}
-	horizon := timeKey(timeOf(oldest).Add(timeOf(newest).Sub(timeOf(oldest))/50 + time.Millisecond))
+	cutoff := timeKey(timeOf(oldest).Add(timeOf(newest).Sub(timeOf(oldest))/50 + time.Millisecond))
 	return true, s.update(func(tx *bolt.Tx) error {
-		return eachBucket(tx, func(_ []byte, b *bolt.Bucket) error { return trim(b, horizon) })
+		return eachBucket(tx, func(_ []byte, b *bolt.Bucket) error { return trim(b, cutoff) })
 	})
 }
 
 // read calls scan with a cursor, unless the bucket has never been written.
 func (s *store) read(bucket []byte, scan func(*bolt.Cursor)) error {
-	return guarded(func() error {
+	return recoverDamage(func() error {
 		return s.db.View(func(tx *bolt.Tx) error {
 			if b := tx.Bucket(bucket); b != nil {
 				scan(b.Cursor())

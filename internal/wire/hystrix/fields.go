@@ -25,14 +25,14 @@ const (
 )
 
 const (
-	// An outline takes one slot for its mean, then one for each percentile.
-	outlineSlots = 1 + slot(metrics.NumPercentiles)
-	mainOutline  = firstSetting + slot(metrics.MaxSettings)
-	totalOutline = mainOutline + outlineSlots
+	// A summary takes one slot for its mean, then one for each percentile.
+	summarySlots = 1 + slot(metrics.NumPercentiles)
+	mainSummary  = firstSetting + slot(metrics.MaxSettings)
+	totalSummary = mainSummary + summarySlots
 )
 
 const (
-	currentTime = totalOutline + outlineSlots + iota
+	currentTime = totalSummary + summarySlots + iota
 	errorPercentage
 	errorCount
 	requestCount
@@ -114,10 +114,10 @@ var eventFields = [metrics.NumKinds][]field{
 		{"rollingCountTimeout", outcomeSlot(metrics.Timeout), integerForm},
 		{"currentConcurrentExecutionCount", activeSlot, integerForm},
 		{"rollingMaxConcurrentExecutionCount", peakActiveSlot, integerForm},
-		{"latencyExecute_mean", mainOutline, integerForm},
-		{"latencyExecute", mainOutline + 1, percentilesForm},
-		{"latencyTotal_mean", totalOutline, integerForm},
-		{"latencyTotal", totalOutline + 1, percentilesForm},
+		{"latencyExecute_mean", mainSummary, integerForm},
+		{"latencyExecute", mainSummary + 1, percentilesForm},
+		{"latencyTotal_mean", totalSummary, integerForm},
+		{"latencyTotal", totalSummary + 1, percentilesForm},
 		{"propertyValue_circuitBreakerRequestVolumeThreshold", settingSlot(setting.VolumeThreshold), integerForm},
 		{"propertyValue_circuitBreakerSleepWindowInMilliseconds", settingSlot(setting.SleepWindow), integerForm},
 		{"propertyValue_circuitBreakerErrorThresholdPercentage", settingSlot(setting.ErrorThreshold), integerForm},
@@ -157,8 +157,8 @@ var eventFields = [metrics.NumKinds][]field{
 		{"rollingCountRequestsBatched", outcomeSlot(metrics.Batched), integerForm},
 		{"rollingCountBatches", outcomeSlot(metrics.Batches), integerForm},
 		cacheHitsField,
-		{"batchSize_mean", mainOutline, integerForm},
-		{"batchSize", mainOutline + 1, percentilesWithoutMinForm},
+		{"batchSize_mean", mainSummary, integerForm},
+		{"batchSize", mainSummary + 1, percentilesWithoutMinForm},
 		cacheField,
 		{"propertyValue_maxRequestsInBatch", settingSlot(setting.MaxBatchSize), integerForm},
 		{"propertyValue_timerDelayInMilliseconds", settingSlot(setting.BatchDelay), integerForm},

@@ -20,7 +20,7 @@ type emitter struct {
 	skipsUnchanged bool
 }
 
-// normalize undoes an emitter's habits, so that the event means what Hystrix's would, summed
+// normalize undoes what an emitter does differently, so that the event means what Hystrix's would, summed
 // over hosts where it adds up. It leaves 0 hosts if the series is gone.
 func (em *emitter) normalize(e *event, kind metrics.Kind) error {
 	n := &e.numbers
@@ -46,7 +46,7 @@ func (em *emitter) normalize(e *event, kind metrics.Kind) error {
 		return nil
 	}
 
-	if max(n[mainOutline], n[mainOutline+1+slot(metrics.P50)], n[mainOutline+1+slot(metrics.P99)]) > maxLatencyMillis {
+	if max(n[mainSummary], n[mainSummary+1+slot(metrics.P50)], n[mainSummary+1+slot(metrics.P99)]) > maxLatencyMillis {
 		return wire.ErrTooLarge
 	}
 
@@ -81,7 +81,7 @@ func (em *emitter) normalize(e *event, kind metrics.Kind) error {
 // undoSums divides what an aggregator added up although it does not add up.
 func (em *emitter) undoSums(e *event, kind metrics.Kind, hasTime bool) {
 	hosts := e.numbers[hostsSlot]
-	for s := mainOutline; s < totalOutline+outlineSlots; s++ {
+	for s := mainSummary; s < totalSummary+summarySlots; s++ {
 		e.numbers[s] /= hosts
 	}
 	turbine2 := e.quotedWindow || e.text(typeAndNameText) != nil
@@ -90,7 +90,7 @@ func (em *emitter) undoSums(e *event, kind metrics.Kind, hasTime bool) {
 	// Our own rollup in this format sums a pool's settings too, for the Hystrix Dashboard.
 	if turbine1 || (!turbine2 && kind == metrics.Pool) {
 		for _, f := range eventFields[kind] {
-			if f.form == integerForm && (f.slot == threadTimeout || (f.slot >= firstSetting && f.slot < mainOutline)) {
+			if f.form == integerForm && (f.slot == threadTimeout || (f.slot >= firstSetting && f.slot < mainSummary)) {
 				e.numbers[f.slot] /= hosts
 			}
 		}

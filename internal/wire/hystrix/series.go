@@ -28,7 +28,7 @@ func (e *event) fill(series *metrics.Series) {
 		}
 	}
 	for _, v := range e.hostCounts {
-		if v.slot >= firstSetting && v.slot < mainOutline {
+		if v.slot >= firstSetting && v.slot < mainSummary {
 			series.Settings.Include(metrics.Setting(v.slot-firstSetting), rounded(v.value))
 		}
 	}
@@ -39,17 +39,17 @@ func (e *event) fill(series *metrics.Series) {
 	if series.Kind == metrics.Collapser {
 		measured = counts[metrics.Batches]
 	}
-	series.Histogram = e.histogram(mainOutline, measured, series.Kind)
+	series.Histogram = e.histogram(mainSummary, measured, series.Kind)
 	series.TotalLatency = metrics.Histogram{}
 	if series.Kind == metrics.Command {
-		series.TotalLatency = e.histogram(totalOutline, measured, series.Kind)
+		series.TotalLatency = e.histogram(totalSummary, measured, series.Kind)
 	}
 }
 
 func (e *event) histogram(first slot, measured int64, kind metrics.Kind) metrics.Histogram {
-	outline := metrics.Outline{Mean: e.numbers[first]}
-	copy(outline.Percentiles[:], e.numbers[first+1:])
-	return outline.Histogram(measured, unitsPerWireUnit(kind))
+	summary := metrics.Summary{Mean: e.numbers[first]}
+	copy(summary.Percentiles[:], e.numbers[first+1:])
+	return summary.Histogram(measured, unitsPerWireUnit(kind))
 }
 
 // rounded rounds a number, and takes an unknown one as 0.

@@ -66,7 +66,7 @@ func hystrixNumbers(series *metrics.Series, now time.Time) (numbers [numNumbers]
 	numbers[errorPercentage] = int64(100 * float64(hosts) * float64(counts.Errors()) / float64(max(1, counts.Calls())))
 
 	unit := unitsPerWireUnit(series.Kind)
-	outline := func(into []int64, h *metrics.Histogram) {
+	summary := func(into []int64, h *metrics.Histogram) {
 		mean, _ := h.Mean()
 		into[0] = int64(mean * float64(hosts) / unit)
 		values, _ := h.Percentiles()
@@ -74,11 +74,11 @@ func hystrixNumbers(series *metrics.Series, now time.Time) (numbers [numNumbers]
 			into[1+p] = int64(float64(value) * float64(hosts) / unit)
 		}
 	}
-	outline(numbers[mainOutline:], &series.Histogram)
+	summary(numbers[mainSummary:], &series.Histogram)
 	if series.TotalLatency == series.Histogram {
-		copy(numbers[totalOutline:], numbers[mainOutline:totalOutline])
+		copy(numbers[totalSummary:], numbers[mainSummary:totalSummary])
 	} else {
-		outline(numbers[totalOutline:], &series.TotalLatency)
+		summary(numbers[totalSummary:], &series.TotalLatency)
 	}
 	return numbers
 }

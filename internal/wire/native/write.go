@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// RequestHeader, with the value Encoding, is how a client asks for this encoding. Other emitters ignore it.
+	// RequestHeader is how a client asks for this encoding, with the value Encoding. Other emitters ignore it.
 	RequestHeader = "Fusebox-Encoding"
 	// Encoding names this version of the encoding.
 	Encoding = "native-1"
