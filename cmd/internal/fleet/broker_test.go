@@ -22,6 +22,8 @@ type server struct {
 	// delay is how long a message is on its way.
 	delay  func() time.Duration
 	closed <-chan struct{}
+	// noRosterAtFirst is what a new connection's noRoster starts as.
+	noRosterAtFirst bool
 
 	mu            sync.Mutex
 	down          bool
@@ -39,7 +41,9 @@ type connection struct {
 	server *server
 	// cutOff drops what is sent in either direction.
 	cutOff atomic.Bool
-	inbox  chan func()
+	// noRoster fails only the requests to JetStream.
+	noRoster atomic.Bool
+	inbox    chan func()
 }
 
 func newServer(t *testing.T) *server {
@@ -56,6 +60,7 @@ func (s *server) setDown(down bool) {
 
 func (s *server) connect() *connection {
 	c := &connection{server: s, inbox: make(chan func(), 10_000)}
+	c.noRoster.Store(s.noRosterAtFirst)
 	go func() {
 		for {
 			select {
@@ -129,7 +134,7 @@ func (c *connection) SubscribeChan(subject string, into chan *nats.Msg) (unsubsc
 }
 
 func (c *connection) Renew(_ context.Context, member string) (fleet.Roster, error) {
-	if !c.IsConnected() {
+	if !c.IsConnected() || c.noRoster.Load() {
 		return fleet.Roster{}, nats.ErrNoServers
 	}
 	c.server.mu.Lock()

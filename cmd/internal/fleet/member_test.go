@@ -162,6 +162,25 @@ func TestTurbineThatJoinsMovesOnlyItsOwnShare(t *testing.T) {
 	})
 }
 
+func TestSlotIsTakenOnlyOnceItsHolderHasGivenItUp(t *testing.T) {
+	inWorld(t, func(w *world) {
+		holder := w.start(1)[0]
+		holder.conn.noRoster.Store(true)
+		w.nats.noRosterAtFirst = true
+		newcomer := w.join()
+		w.pass(time.Second)
+		newcomer.conn.noRoster.Store(false)
+		w.pass(2 * time.Second)
+		assert.Zero(w, newcomer.follows(), "the holder has not heard that the slots are no longer its own")
+		assert.True(w, newcomer.isWhole())
+
+		holder.conn.noRoster.Store(false)
+		w.pass(time.Second)
+		assert.Positive(w, newcomer.follows())
+		w.requireWhole()
+	})
+}
+
 func TestTurbineThatStopsIsTakenOverAtOnce(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.start(3)[0].stop()
@@ -301,6 +320,24 @@ func TestServiceThatIsFollowedAndPushesCountsOnceThroughHandovers(t *testing.T) 
 				assert.Zero(w, tb.rollup().MissingHosts)
 			}
 			w.join()
+		}
+	})
+}
+
+func TestPusherIsForgottenByTheTurbineThatGivesUpItsSlot(t *testing.T) {
+	inWorld(t, func(w *world) {
+		first := w.start(1)[0]
+		const jobs = 20
+		for i := range jobs {
+			require.NoError(w, first.Push(w.Context(), push.Report{Cluster: fmt.Sprint("job", i), Instance: fmt.Sprint(i), Frame: native.Encode(new(m.Snapshot))}))
+		}
+		w.pass(100 * ms)
+		require.Len(w, first.Clusters(), 1+jobs)
+		w.join()
+		w.pass(2 * time.Second)
+		assert.Less(w, len(first.Clusters()), 1+jobs)
+		for _, cluster := range first.Clusters()[1:] {
+			assert.Len(w, cluster.Instances(), 1, cluster.Name())
 		}
 	})
 }
