@@ -39,7 +39,7 @@ func skipDuplicateServices(all []Instance, remote *Remote, now time.Time) {
 		switch {
 		case in.Secondary && (primary[in.Origin] || remote.hasPrimary(in.Origin)):
 			in.markDuplicate(errAlsoFollowed)
-		case remote != nil && in.Counted && mayHaveDuplicate && now.Sub(in.Since) < remote.Delay:
+		case remote != nil && in.Counted && mayHaveDuplicate && now.Sub(in.Since) < remote.PrimaryDelay:
 			in.State, in.Counted = Connecting, false
 		}
 	}

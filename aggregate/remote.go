@@ -15,15 +15,15 @@ type Remote struct {
 	// Origin is the same for all the aggregators, so that a reader of several counts one. An origin
 	// that ends in a slash is not known in full yet, and equals any that it is the start of.
 	Origin string
-	// Local is the ids that this aggregator counts. A source with any other id is ignored.
-	Local IDSet
+	// LocalIDs is the ids that this aggregator counts. A source with any other id is ignored.
+	LocalIDs IDSet
 	// Clusters exist here even if none of their instances is local.
 	Clusters map[string]RemoteCluster
 	// Primaries is the others' [LocalRollup.Primaries].
 	Primaries map[string]bool
-	// Delay is how long news of a primary source takes to get here. An instance that may have a
+	// PrimaryDelay is how long news of a primary source takes to get here. An instance that may have a
 	// duplicate is not counted before that.
-	Delay time.Duration
+	PrimaryDelay time.Duration
 	// Gap says why the rollups cannot be known to be whole, or is empty.
 	Gap string
 }
@@ -43,7 +43,7 @@ type RemoteCluster struct {
 func (a *Aggregator) SetRemote(remote *Remote) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	localChanged := a.remote == nil || a.remote.Local != remote.Local || !maps.Equal(a.remote.Primaries, remote.Primaries)
+	localChanged := a.remote == nil || a.remote.LocalIDs != remote.LocalIDs || !maps.Equal(a.remote.Primaries, remote.Primaries)
 	a.remote = remote
 	for name := range remote.Clusters {
 		a.ensureCluster(name)
@@ -88,7 +88,7 @@ func (a *Aggregator) Gap() string {
 
 // These take nil for an aggregator that works alone.
 
-func (r *Remote) isLocal(id string) bool { return r == nil || r.Local.Has(id) }
+func (r *Remote) isLocal(id string) bool { return r == nil || r.LocalIDs.Has(id) }
 
 func (r *Remote) hasPrimary(origin string) bool { return r != nil && r.Primaries[origin] }
 

@@ -18,7 +18,7 @@ type letters string
 func (l letters) Has(id string) bool { return strings.Contains(string(l), id) }
 
 func remote(local letters, shop aggregate.RemoteCluster) *aggregate.Remote {
-	return &aggregate.Remote{Origin: "fleet", Local: local, Clusters: map[string]aggregate.RemoteCluster{"shop": shop}}
+	return &aggregate.Remote{Origin: "fleet", LocalIDs: local, Clusters: map[string]aggregate.RemoteCluster{"shop": shop}}
 }
 
 func rollups(all ...*m.Snapshot) aggregate.RemoteCluster {
@@ -58,14 +58,14 @@ func TestOnlyARemoteChangeOfStateWakesReaders(t *testing.T) {
 	assert.True(t, isClosed(changed))
 	assert.False(t, isClosed(localChanged), "or aggregators would wake each other for ever")
 
-	aggregator.SetRemote(&aggregate.Remote{Local: letters("")})
+	aggregator.SetRemote(&aggregate.Remote{LocalIDs: letters("")})
 	assert.Error(t, cluster.Context().Err(), "nobody has the cluster")
 }
 
 func TestPushWaitsForNewsOfItsStreamElsewhere(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		aggregator, shared := aggregate.New(), remote("abc", rollups())
-		shared.Delay, shared.Primaries = time.Second, map[string]bool{"followed elsewhere": true}
+		shared.PrimaryDelay, shared.Primaries = time.Second, map[string]bool{"followed elsewhere": true}
 		aggregator.SetRemote(shared)
 		alsoPushes := with(service("followed here", 100), func(s *aggregate.Status) { s.AlsoPushes = true })
 		cluster := aggregator.Update("shop", sources{"a": pusher("followed elsewhere", 1), "b": pusher("only pushes", 10), "c": alsoPushes}, nil)

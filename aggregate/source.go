@@ -70,7 +70,7 @@ type Instance struct {
 	// Counted is whether it is in the rollup.
 	Counted bool
 	// primary means that secondary sources of the same origin are duplicates. It holds while the instance
-	// waits out [Remote.Delay], so that those have stopped counting before it starts.
+	// waits out [Remote.PrimaryDelay], so that those have stopped counting before it starts.
 	primary bool
 	// duplicate means that nothing is missing without it, since another brings the same figures.
 	duplicate bool

@@ -44,7 +44,7 @@ type Histogram struct {
 	steps bucketList
 	// count covers both parts.
 	count int64
-	// The mean is sum / summed. A source may know its mean but not its percentiles, or the reverse.
+	// The mean is sum / summed. A sender may know its mean but not its percentiles, or the reverse.
 	sum, summed int64
 	// A lone summary stays as the buckets of its percentiles, which takes no allocation.
 	percentileBuckets [NumPercentiles]uint16

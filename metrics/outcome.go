@@ -8,8 +8,8 @@ type Outcome uint8
 
 // The outcomes. Those up to Batched also have a rate.
 const (
-	// Every call ends in exactly one of these eight, unless it is cancelled or is answered
-	// from the cache.
+	// Every call ends in exactly one of Success to BadRequest, unless it is cancelled or is
+	// answered from the cache.
 	Success Outcome = iota
 	Failure
 	Timeout

@@ -64,12 +64,14 @@ func (s *Series) Outliers() (worst, slowest Outlier) {
 	otherErrors, otherCalls := float64(s.Counts.Errors()-s.Worst.Errors), float64(s.Counts.Calls()-s.Worst.Calls)
 	// Among many hosts one is always unlucky, so the errors must also be beyond chance.
 	expected := float64(s.Worst.Calls) * otherErrors / max(1, otherCalls)
-	if errors := float64(s.Worst.Errors); errors >= max(2*expected, expected+fewestErrors+4*math.Sqrt(expected)) {
+	errors := float64(s.Worst.Errors)
+	if errors >= max(2*expected, expected+fewestErrors+4*math.Sqrt(expected)) {
 		worst = s.Worst
 	}
 	mean, _ := s.Histogram.Mean()
 	own := float64(min(s.Slowest.Calls, s.Histogram.summed))
-	if others := float64(s.Histogram.summed) - own; own >= fewestCalls && others > 0 {
+	others := float64(s.Histogram.summed) - own
+	if own >= fewestCalls && others > 0 {
 		if float64(s.Slowest.Mean) >= 2*max(0, mean*(own+others)-float64(s.Slowest.Mean)*own)/others {
 			slowest = s.Slowest
 		}

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// DefaultWindow is Hystrix's rolling window, assumed of a source that does not state one.
+// DefaultWindow is Hystrix's rolling window, assumed of a sender that does not state one.
 const DefaultWindow = 10 * time.Second
 
 // Kind says what a series describes.

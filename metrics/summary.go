@@ -12,17 +12,17 @@ type Summary struct {
 
 // Histogram returns the estimated distribution of count values that has the summary's
 // percentiles, after multiplying them by scale.
-func (o *Summary) Histogram(count int64, scale float64) Histogram {
+func (s *Summary) Histogram(count int64, scale float64) Histogram {
 	if count <= 0 {
 		return Histogram{}
 	}
 	h := Histogram{estimated: true}
-	if o.Mean >= 0 {
-		h.sum, h.summed = capped(min(o.Mean*scale, MaxValue)*float64(count)), count
+	if s.Mean >= 0 {
+		h.sum, h.summed = capped(min(s.Mean*scale, MaxValue)*float64(count)), count
 	}
 	// A percentile that is left out takes the next one's value, or else the last one's.
 	filled, bucket := 0, 0
-	for p, value := range &o.Percentiles {
+	for p, value := range &s.Percentiles {
 		if value < 0 {
 			continue
 		}

@@ -16,7 +16,7 @@ import (
 // DefaultInterval is the time between frames unless [Interval] says otherwise.
 const DefaultInterval = 500 * time.Millisecond
 
-// Snapshotter is what [Handler] serves and [Push] sends. A *breaker.Registry is one.
+// Snapshotter is what [Handler] serves. A *breaker.Registry is one.
 type Snapshotter interface {
 	// Snapshot returns the current state.
 	Snapshot() *metrics.Snapshot
@@ -99,7 +99,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		hub = h.native
 	}
 	interval := h.interval
-	if delay, err := strconv.ParseInt(r.URL.Query().Get("delay"), 10, 32); err == nil && h.allowDelay {
+	delay, err := strconv.ParseInt(r.URL.Query().Get("delay"), 10, 32)
+	if err == nil && h.allowDelay {
 		interval = time.Duration(max(100, delay)) * time.Millisecond
 	}
 	hub.Listen(ctx, interval, out.write)

@@ -13,6 +13,14 @@ import (
 	"github.com/fusebox/fusebox/internal/wire"
 )
 
+// Pushable is what [Push] sends. A *breaker.Registry is one.
+type Pushable interface {
+	Snapshotter
+	// TrackPush makes its snapshots say that they are being pushed, until done is called. That is how
+	// turbines know to count it once if they also follow its stream.
+	TrackPush() (done func())
+}
+
 // PushOption changes how a registry is pushed.
 type PushOption func(*push.Sender)
 
@@ -41,7 +49,7 @@ func WithClient(client *http.Client) PushOption { return func(s *push.Sender) { 
 //
 // It works on a goroutine of its own, and queues nothing while it is cut off. stop sends a last
 // snapshot, waiting 2 s at most, and returns whether that arrived.
-func Push(reg Snapshotter, turbineURL string, options ...PushOption) (stop func() error) {
+func Push(reg Pushable, turbineURL string, options ...PushOption) (stop func() error) {
 	sender := push.NewSender(reg, options)
 	return sender.Start(DefaultInterval, func(ctx context.Context, report push.Report) error {
 		return post(ctx, sender.Client, turbineURL, report)

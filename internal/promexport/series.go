@@ -40,8 +40,8 @@ var gauges = []gauge{
 	level(metrics.Command, "would_open_hosts", "Hosts that only observe the circuit, and on which it would be open.", func(l *metrics.Levels) int64 { return l.WouldOpenHosts }),
 	level(metrics.Command, "active_calls", "Calls running now.", func(l *metrics.Levels) int64 { return l.Active }),
 	{metrics.Command, "window_calls", "Calls in the rolling window, by outcome.", "outcome", func(s *metrics.Series, emit func(float64, ...string)) {
-		for c, outcome := range Outcomes {
-			emit(float64(s.Counts[c]), outcome)
+		for outcome, label := range Outcomes {
+			emit(float64(s.Counts[outcome]), label)
 		}
 	}},
 	{metrics.Command, "calls_per_second", "Calls a second over the rolling window.", "", func(s *metrics.Series, emit func(float64, ...string)) {

@@ -71,16 +71,30 @@ func (l *mistakeList) checkMapping(mapping *yaml.Node, t reflect.Type) {
 			l.add(key, "found %s in place of a key", describeNode(key))
 		case lineOf[key.Value] != 0:
 			l.add(key, "key %q is already on line %d", key.Value, lineOf[key.Value])
-		case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
-			l.check(value, reflect.SliceOf(t))
 		case key.ShortTag() == "!!merge":
-			l.check(value, t)
+			l.checkMerge(value, t)
 		case valueType == nil:
 			l.add(key, "field %s is not a setting here", key.Value)
 		default:
 			l.check(value, valueType)
 		}
 		lineOf[key.Value] = key.Line
+	}
+}
+
+// checkMerge checks what follows "<<": a mapping, or a list of them.
+func (l *mistakeList) checkMerge(value *yaml.Node, t reflect.Type) {
+	merged := []*yaml.Node{value}
+	if value.Kind == yaml.SequenceNode {
+		merged = value.Content
+	}
+	for _, item := range merged {
+		mapping := cmp.Or(item.Alias, item)
+		if mapping.Kind == yaml.MappingNode {
+			l.checkMapping(mapping, t)
+		} else {
+			l.add(item, "found %s in place of a mapping to merge", describeNode(mapping))
+		}
 	}
 }
 
@@ -104,17 +118,16 @@ func typeAt(t reflect.Type, key string) reflect.Type {
 }
 
 func describeNode(node *yaml.Node) string {
-	switch node.ShortTag() {
-	case "!!map":
+	switch {
+	case node.Kind == yaml.MappingNode:
 		return "a mapping"
-	case "!!seq":
+	case node.Kind == yaml.SequenceNode:
 		return "a list"
-	case "!!int", "!!float":
-		return "a number"
-	case "!!bool":
-		return "true or false"
+	case node.Style&yaml.TaggedStyle != 0:
+		return "a value with a tag"
 	}
-	return "text"
+	words := map[string]string{"!!int": "a number", "!!float": "a number", "!!bool": "true or false", "!!null": "nothing"}
+	return cmp.Or(words[node.ShortTag()], "text")
 }
 
 func describeType(t reflect.Type) string {

@@ -17,14 +17,10 @@ const (
 	lastSendTimeout = 2 * time.Second
 )
 
-// Snapshotter is what is pushed.
-type Snapshotter interface {
+// Registry is what is pushed: see stream.Pushable.
+type Registry interface {
 	Snapshot() *metrics.Snapshot
 	Changed() <-chan struct{}
-}
-
-// tracker is a Snapshotter whose snapshots can say that they are being pushed, as a registry's can.
-type tracker interface {
 	TrackPush() (done func())
 }
 
@@ -36,11 +32,11 @@ type Sender struct {
 	// Client is for a sender that goes over HTTP.
 	Client *http.Client
 
-	from Snapshotter
+	from Registry
 }
 
 // NewSender returns a sender with the defaults, and then the options, applied.
-func NewSender[Option ~func(*Sender)](from Snapshotter, options []Option) *Sender {
+func NewSender[Option ~func(*Sender)](from Registry, options []Option) *Sender {
 	host, _ := os.Hostname()
 	origin := from.Snapshot().Origin
 	s := &Sender{
@@ -56,10 +52,7 @@ func NewSender[Option ~func(*Sender)](from Snapshotter, options []Option) *Sende
 // Start sends a snapshot at each interval and after each change of a circuit, on a goroutine of its
 // own. send must return when its context ends. stop sends a last snapshot, and returns send's error for it.
 func (s *Sender) Start(interval time.Duration, send func(context.Context, Report) error) (stop func() error) {
-	done := func() {}
-	if registry, ok := s.from.(tracker); ok {
-		done = registry.TrackPush()
-	}
+	done := s.from.TrackPush()
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { s.run(ctx, interval, send) })

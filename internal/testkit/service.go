@@ -47,6 +47,9 @@ func (s *Service) Snapshot() *metrics.Snapshot {
 // Changed returns a channel that the next Set closes.
 func (s *Service) Changed() <-chan struct{} { return s.changed.Next() }
 
+// TrackPush does nothing, since the service has no origin by which to tell that it is also followed.
+func (*Service) TrackPush() (done func()) { return func() {} }
+
 // Command returns a command of one host over the default window, all of whose calls that ran took one time.
 func Command(name string, latency time.Duration, counts metrics.Counts) metrics.Series {
 	s := metrics.Series{Key: metrics.Key{Kind: metrics.Command, Name: name}, Group: name, Counts: counts}

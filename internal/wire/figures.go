@@ -32,9 +32,9 @@ func AddMissingRates(series *metrics.Series) {
 	if r, _ := series.Settings.Get(setting.Window); r.Min > 0 {
 		window = (time.Duration(r.Min) + time.Duration(r.Max)) * time.Millisecond / 2
 	}
-	for c := range metrics.NumRates {
-		if n := series.Counts[c]; n > 0 && series.Rates[c] == 0 {
-			series.Rates.Set(c, float64(n), window)
+	for outcome := range metrics.NumRates {
+		if n := series.Counts[outcome]; n > 0 && series.Rates[outcome] == 0 {
+			series.Rates.Set(outcome, float64(n), window)
 		}
 	}
 }

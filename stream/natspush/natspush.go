@@ -22,7 +22,7 @@ const DefaultFleet = natslink.DefaultFleet
 //
 // The URL may hold a user name and password, or a token. stop sends a last snapshot and closes
 // the connection.
-func Start(reg stream.Snapshotter, url string, options ...stream.PushOption) (stop func() error) {
+func Start(reg stream.Pushable, url string, options ...stream.PushOption) (stop func() error) {
 	// Connecting can take seconds, and is no reason to hold up a service's start.
 	connect := sync.OnceValues(func() (*nats.Conn, error) { return natslink.Connect(url) })
 	stopPushing := push.NewSender(reg, options).Start(stream.DefaultInterval, func(ctx context.Context, report push.Report) error {
@@ -42,7 +42,7 @@ func Start(reg stream.Snapshotter, url string, options ...stream.PushOption) (st
 
 // StartOn is [Start] on a connection of your own, such as one with TLS or a credentials file,
 // and for any fleet. It leaves the connection open.
-func StartOn(reg stream.Snapshotter, conn *nats.Conn, fleet string, options ...stream.PushOption) (stop func() error) {
+func StartOn(reg stream.Pushable, conn *nats.Conn, fleet string, options ...stream.PushOption) (stop func() error) {
 	return push.NewSender(reg, options).Start(stream.DefaultInterval, func(ctx context.Context, report push.Report) error {
 		return natslink.Push(ctx, conn, fleet, report)
 	})

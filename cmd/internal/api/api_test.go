@@ -110,7 +110,7 @@ func TestHostsOfACommandComeWorstFirst(t *testing.T) {
 	}
 	// The order of the names is the reverse of the right one.
 	hosts := map[string]m.Series{
-		"z-worst": command(1, 500, 500), "y-slowest": command(900, 100, 0), "x-open": testkit.Opened(command(1, 0, 0)),
+		"z-worst": command(1, 500, 500), "y-slowest": testkit.Opened(command(900, 100, 0)), "x-open": testkit.Opened(command(1, 0, 0)),
 		"w-tenth-fails": command(1, 900, 100), "v-one-call-fails": command(1, 0, 1), "u-slower": command(2, 5000, 0), "t-fine": command(1, 5000, 0),
 	}
 	withTurbine(t, nil, func(tb *turbine) {

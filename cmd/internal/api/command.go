@@ -34,19 +34,6 @@ type Bin struct {
 	Calls  float64 `json:"calls"`
 }
 
-func newInstanceQuery(c echo.Context, cluster *aggregate.Cluster) (instanceQuery, error) {
-	limit, err := limitParam(c, math.MaxInt32)
-	return instanceQuery{Cluster: cluster.Name(), Search: c.QueryParam("search"), Limit: limit}, err
-}
-
-func (s *Server) instances(c echo.Context, cluster *aggregate.Cluster) error {
-	q, err := newInstanceQuery(c, cluster)
-	if err != nil {
-		return err
-	}
-	return c.JSON(http.StatusOK, s.listInstances(c.Request().Context(), q))
-}
-
 func (s *Server) command(c echo.Context, cluster *aggregate.Cluster) error {
 	q, err := newInstanceQuery(c, cluster)
 	if err != nil {
@@ -62,7 +49,7 @@ func (s *Server) command(c echo.Context, cluster *aggregate.Cluster) error {
 		return refuse(http.StatusNotFound, "no host of %q reports a command named %q", cluster.Name(), q.Command)
 	}
 	command := newCommand(series)
-	q.Outliers = []string{command.WorstHost, command.SlowestHost}
+	q.WorstHost, q.SlowestHost = command.WorstHost, command.SlowestHost
 	hosts := s.listInstances(c.Request().Context(), q)
 	reply := CommandDetails{command, []Setting{}, distribution(&series.Histogram), hosts.Instances, hosts.Partial || rollup.Partial}
 	for id, row := range setting.Reported {

@@ -4,9 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"math"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/labstack/echo/v4"
 
 	"github.com/fusebox/fusebox/aggregate"
 	"github.com/fusebox/fusebox/metrics"
@@ -33,8 +37,8 @@ type instanceQuery struct {
 	// Search keeps the instances whose ids have it in them.
 	Search string
 	Limit  int
-	// Outliers is the ids of the hosts that stand out in the command's rollup.
-	Outliers []string
+	// These stand out in the command's rollup.
+	WorstHost, SlowestHost string
 }
 
 // instanceList is the answer to a query, and also most of the instances route's reply.
@@ -85,7 +89,8 @@ func (q *instanceQuery) worstFirst(a, b Instance) int {
 	errors := func(in Instance) *metrics.Outlier { return &metrics.Outlier{Calls: in.Calls, Errors: in.Errors} }
 	p99 := func(in Instance) float64 { return *cmp.Or(in.Latency.P99Ms, new(float64)) }
 	return cmp.Or(
-		trueFirst(slices.Contains(q.Outliers, a.ID), slices.Contains(q.Outliers, b.ID)),
+		trueFirst(a.ID == q.WorstHost, b.ID == q.WorstHost),
+		trueFirst(a.ID == q.SlowestHost, b.ID == q.SlowestHost),
 		cmp.Compare(b.OpenHosts, a.OpenHosts),
 		errors(b).CompareErrors(errors(a)),
 		cmp.Compare(p99(b), p99(a)),
@@ -94,6 +99,19 @@ func (q *instanceQuery) worstFirst(a, b Instance) int {
 }
 
 func trueFirst(a, b bool) int { return cmp.Compare(metrics.Flag(b), metrics.Flag(a)) }
+
+func newInstanceQuery(c echo.Context, cluster *aggregate.Cluster) (instanceQuery, error) {
+	limit, err := limitParam(c, math.MaxInt32)
+	return instanceQuery{Cluster: cluster.Name(), Search: c.QueryParam("search"), Limit: limit}, err
+}
+
+func (s *Server) instances(c echo.Context, cluster *aggregate.Cluster) error {
+	q, err := newInstanceQuery(c, cluster)
+	if err != nil {
+		return err
+	}
+	return c.JSON(http.StatusOK, s.listInstances(c.Request().Context(), q))
+}
 
 // listInstances answers a query for the whole fleet.
 func (s *Server) listInstances(ctx context.Context, q instanceQuery) *instanceList {

@@ -47,7 +47,10 @@ func (l *InstanceLister) list(ctx context.Context, q instanceQuery) *instanceLis
 	instances := cluster.Instances()
 	for i := range instances {
 		in := &instances[i]
-		target, _ := source.TargetOf(in.Source)
+		var target discovery.Target
+		if follower, ok := in.Source.(source.Follower); ok {
+			target = follower.Target()
+		}
 		isTurbine := target.Turbine != nil
 		if isTurbine && in.Counted {
 			turbines = append(turbines, target)

@@ -20,7 +20,7 @@ func (s *Server) metricsHandler() http.Handler {
 		for _, cluster := range s.Aggregator.Clusters() {
 			rollup := cluster.Snapshot()
 			rollups.Collect(out, rollup, cluster.Name())
-			collectHealth(out, cluster, rollup)
+			collectHostCounts(out, cluster, rollup)
 		}
 		for _, p := range s.Providers.Statuses() {
 			out <- promexport.Metric(providerUp, prometheus.GaugeValue, float64(metrics.Flag(p.Problem == "")), p.Name)
@@ -52,7 +52,7 @@ var (
 	eventsDropped  = desc("events_dropped_total", "Events skipped because they were broken.")
 )
 
-func collectHealth(out chan<- prometheus.Metric, cluster *aggregate.Cluster, rollup *metrics.Snapshot) {
+func collectHostCounts(out chan<- prometheus.Metric, cluster *aggregate.Cluster, rollup *metrics.Snapshot) {
 	for d, value := range map[*prometheus.Desc]int64{clusterHosts: rollup.Hosts, clusterMissing: rollup.MissingHosts, clusterPartial: metrics.Flag(rollup.Partial)} {
 		out <- promexport.Metric(d, prometheus.GaugeValue, float64(value), cluster.Name())
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/fusebox/fusebox/cmd/internal/fleet"
+	"github.com/fusebox/fusebox/cmd/internal/source"
 	"github.com/fusebox/fusebox/internal/push"
 )
 
@@ -23,7 +23,7 @@ func (s *Server) push(c echo.Context) error {
 		err = s.Push(c.Request().Context(), push.ParseReport(c.QueryString(), frame))
 	}
 	switch {
-	case errors.Is(err, fleet.ErrUnavailable):
+	case errors.Is(err, source.ErrUnavailable):
 		return refuse(http.StatusServiceUnavailable, "%v", err)
 	case err != nil:
 		return refuse(http.StatusBadRequest, "%v", err)

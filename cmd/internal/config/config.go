@@ -95,7 +95,7 @@ func Default() *Settings {
 	return &Settings{
 		Intervals: Intervals{stream.DefaultInterval, discovery.DefaultInterval, source.DefaultStaleAfter},
 		Limits: Limits{
-			Limits: *wire.DefaultLimits(), Instances: source.DefaultMaxPushers, RegistryBytes: discovery.DefaultMaxBytes,
+			Limits: *wire.DefaultLimits(), Instances: source.DefaultMaxInstances, RegistryBytes: discovery.DefaultMaxBytes,
 			Clients: 2000, WebSocketBytes: 1 << 10, HistoryRange: 400 * 24 * time.Hour,
 		},
 		NATS:    fleet.Config{Fleet: natslink.DefaultFleet},

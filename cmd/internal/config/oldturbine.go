@@ -75,10 +75,12 @@ func (s *Settings) translate(file *propfile.File) error {
 	if uses("ConfigPropertyBased") {
 		err = s.addListedInstances(f)
 	}
-	if path := f.getIf(uses("FileBased"), "turbine.FileBasedInstanceDiscovery.filePath"); path != "" {
+	path := f.getIf(uses("FileBased"), "turbine.FileBasedInstanceDiscovery.filePath")
+	if path != "" {
 		s.Providers = append(s.Providers, Provider{Config: discovery.Config{Type: "file", File: path, Placement: s.Placement}})
 	}
-	if apps := propfile.SplitList(f.getIf(uses("Eureka"), "turbine.appConfig")); len(apps) > 0 {
+	apps := propfile.SplitList(f.getIf(uses("Eureka"), "turbine.appConfig"))
+	if len(apps) > 0 {
 		err = cmp.Or(err, s.addRegistry(f, apps))
 	}
 	if !uses("ConfigPropertyBased") && !uses("FileBased") && !uses("Eureka") {
@@ -126,7 +128,7 @@ func (s *Settings) addListedInstances(f *oldFile) error {
 	for name, hosts := range f.byCluster("turbine.ConfigPropertyBasedDiscovery", ".instances") {
 		var cluster Cluster
 		for _, host := range propfile.SplitList(hosts) {
-			target, err := s.Placement.Target(discovery.Instance{Service: name, Host: host})
+			target, err := s.Placement.Target(discovery.Entry{Service: name, Host: host})
 			if strings.Contains(host, "/") {
 				target, err = s.Placement.Parse(host)
 			}

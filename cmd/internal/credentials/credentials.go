@@ -33,8 +33,8 @@ type Auth struct {
 	ServerName string `yaml:"serverName"`
 }
 
-// Secret returns the content of a file, or the value if no file is named.
-func Secret(value, file string) (string, error) {
+// readSecret returns the content of a file, or the value if no file is named.
+func readSecret(value, file string) (string, error) {
 	if file == "" {
 		return value, nil
 	}
@@ -48,8 +48,8 @@ func Secret(value, file string) (string, error) {
 
 // Secrets returns the current password and token.
 func (a *Auth) Secrets() (password, token string, err error) {
-	password, passwordErr := Secret(a.Password, a.PasswordFile)
-	token, tokenErr := Secret(a.Token, a.TokenFile)
+	password, passwordErr := readSecret(a.Password, a.PasswordFile)
+	token, tokenErr := readSecret(a.Token, a.TokenFile)
 	return password, token, cmp.Or(passwordErr, tokenErr)
 }
 
@@ -68,7 +68,7 @@ func (a *Auth) TLS() (*tls.Config, error) {
 	}
 	config := &tls.Config{ServerName: a.ServerName}
 	if a.CAFile != "" {
-		config.RootCAs, err = Authorities(a.CAFile)
+		config.RootCAs, err = readAuthorities(a.CAFile)
 		if err != nil {
 			return nil, err
 		}
@@ -80,8 +80,8 @@ func (a *Auth) TLS() (*tls.Config, error) {
 	return config, err
 }
 
-// Authorities reads a file of CA certificates.
-func Authorities(file string) (*x509.CertPool, error) {
+// readAuthorities reads a file of CA certificates.
+func readAuthorities(file string) (*x509.CertPool, error) {
 	pem, err := textfile.Read(file, textfile.DefaultLimit)
 	pool := x509.NewCertPool()
 	if err == nil && !pool.AppendCertsFromPEM([]byte(pem)) {

@@ -12,7 +12,7 @@ func newConsul(c *Config) (Provider, error) {
 	if err != nil {
 		return Provider{}, err
 	}
-	return r.perService(func(ctx context.Context, base *url.URL, service string) (found []Instance, err error) {
+	return r.perService(func(ctx context.Context, base *url.URL, service string) (found []Entry, err error) {
 		var entries []struct {
 			Node    struct{ Address string }
 			Service struct {
@@ -24,7 +24,7 @@ func newConsul(c *Config) (Provider, error) {
 		query := url.Values{"passing": {"true"}, "ns": {c.Namespace}, "filter": {c.Selector}}
 		err = r.getJSON(ctx, endpoint(base, "v1/health/service/"+url.PathEscape(service), query), &entries)
 		for _, e := range entries {
-			found = append(found, Instance{
+			found = append(found, Entry{
 				Service: service, Host: cmp.Or(e.Service.Address, e.Node.Address), Port: strconv.Itoa(e.Service.Port),
 				Scheme: schemeFor(e.Service.Meta["secure"] == "true"), Labels: e.Service.Meta,
 			})

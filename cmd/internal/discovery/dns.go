@@ -20,7 +20,7 @@ func newDNS(c *Config) (Provider, error) {
 		}
 	}
 	return c.polled("dns "+strings.Join(c.Services, ","), func(ctx context.Context) ([]Target, error) {
-		return c.eachService(func(name string) ([]Instance, error) {
+		return c.eachService(func(name string) ([]Entry, error) {
 			if strings.HasPrefix(name, "_") {
 				return lookUpSRV(ctx, c.Resolver, name)
 			}
@@ -29,25 +29,25 @@ func newDNS(c *Config) (Provider, error) {
 	}), nil
 }
 
-func lookUpSRV(ctx context.Context, resolver *net.Resolver, name string) (found []Instance, err error) {
+func lookUpSRV(ctx context.Context, resolver *net.Resolver, name string) (found []Entry, err error) {
 	_, records, err := resolver.LookupSRV(ctx, "", "", name)
 	for _, record := range records {
-		found = append(found, Instance{Host: strings.TrimSuffix(record.Target, "."), Port: strconv.Itoa(int(record.Port))})
+		found = append(found, Entry{Host: strings.TrimSuffix(record.Target, "."), Port: strconv.Itoa(int(record.Port))})
 	}
 	return found, err
 }
 
-func lookUpAddresses(ctx context.Context, resolver *net.Resolver, name string) (found []Instance, err error) {
+func lookUpAddresses(ctx context.Context, resolver *net.Resolver, name string) (found []Entry, err error) {
 	host, port, err := net.SplitHostPort(name)
 	if err != nil {
 		host = name
 	}
 	addresses, err := resolver.LookupNetIP(ctx, "ip", host)
 	// A host with both kinds of address would count twice, so IPv6 serves only where there is no IPv4.
-	byFamily := map[bool][]Instance{}
+	byFamily := map[bool][]Entry{}
 	for _, address := range addresses {
 		address = address.Unmap()
-		byFamily[address.Is4()] = append(byFamily[address.Is4()], Instance{Host: address.String(), Port: port})
+		byFamily[address.Is4()] = append(byFamily[address.Is4()], Entry{Host: address.String(), Port: port})
 	}
 	if len(byFamily[true]) > 0 {
 		return byFamily[true], err

@@ -113,7 +113,7 @@ func parseEureka(body []byte) *eurekaApps {
 }
 
 // instances returns those that are up, of the named applications or else of all.
-func (apps *eurekaApps) instances(names []string) (found []Instance) {
+func (apps *eurekaApps) instances(names []string) (found []Entry) {
 	for _, app := range apps.Application {
 		if len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, app.Name) }) {
 			continue
@@ -130,7 +130,7 @@ func (apps *eurekaApps) instances(names []string) (found []Instance) {
 			for key, value := range in.Metadata {
 				labels[key] = string(value)
 			}
-			found = append(found, Instance{
+			found = append(found, Entry{
 				Service: strings.ToUpper(app.Name), Host: in.HostName, Port: strings.TrimSpace(string(port.Number)), Scheme: schemeFor(secure), Labels: labels,
 			})
 		}

@@ -111,7 +111,7 @@ func (p *Placement) parseTurbineLine(line string) (target Target, up bool, err e
 	if strings.Contains(fields[0], "/") {
 		target, err = p.Parse(cmp.Or(fields[1], DefaultCluster) + "=" + fields[0])
 	} else {
-		target, err = p.Target(Instance{Host: fields[0], Service: fields[1]})
+		target, err = p.Target(Entry{Host: fields[0], Service: fields[1]})
 	}
 	return target, status == "up", err
 }

@@ -25,7 +25,7 @@ func (p Placement) fromGroups(groups []targetGroup) ([]Target, error) {
 			path = scraped
 		}
 		for _, address := range group.Targets {
-			target, err := p.Target(Instance{Host: address, Scheme: cmp.Or(labels["__scheme__"], labels["scheme"]), Path: path, Labels: labels})
+			target, err := p.Target(Entry{Host: address, Scheme: cmp.Or(labels["__scheme__"], labels["scheme"]), Path: path, Labels: labels})
 			if strings.Contains(address, "/") {
 				target, err = p.Parse(address)
 				target.Cluster = cmp.Or(p.Cluster, labels[p.ClusterLabel], target.Cluster)

@@ -37,7 +37,7 @@ func newKubernetes(c *Config) (Provider, error) {
 		path = "api/v1/namespaces/" + url.PathEscape(c.Namespace) + "/pods"
 	}
 	return r.provider(func(ctx context.Context, base *url.URL) ([]Target, error) {
-		var found []Instance
+		var found []Entry
 		query := url.Values{"labelSelector": {c.Selector}, "fieldSelector": {"status.phase=Running"}, "limit": {"500"}}
 		for {
 			var page struct {
@@ -63,7 +63,7 @@ func newKubernetes(c *Config) (Provider, error) {
 	}), nil
 }
 
-func (p *pod) instance() Instance {
+func (p *pod) instance() Entry {
 	labels, annotations := p.Metadata.Labels, p.Metadata.Annotations
 	port := annotations["fusebox/port"]
 	for _, container := range p.Spec.Containers {
@@ -73,7 +73,7 @@ func (p *pod) instance() Instance {
 			}
 		}
 	}
-	return Instance{
+	return Entry{
 		Service: cmp.Or(labels["app.kubernetes.io/name"], labels["app"]), Host: p.Status.PodIP, Port: port,
 		Scheme: annotations["fusebox/scheme"], Path: annotations["fusebox/path"], Labels: labels,
 	}

@@ -24,6 +24,16 @@ func NewList(targets ...Target) List {
 	return list
 }
 
+// Sorted returns the targets by cluster, and then by id.
+func (l List) Sorted() (targets []Target) {
+	for _, cluster := range slices.Sorted(maps.Keys(l)) {
+		for _, id := range slices.Sorted(maps.Keys(l[cluster])) {
+			targets = append(targets, l[cluster][id])
+		}
+	}
+	return targets
+}
+
 func (l List) add(id string, target Target) {
 	if l[target.Cluster] == nil {
 		l[target.Cluster] = map[string]Target{}

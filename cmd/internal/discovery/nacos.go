@@ -45,7 +45,7 @@ func newNacos(c *Config) (Provider, error) {
 	return r.perService((&nacos{registry: r}).instances)
 }
 
-func (n *nacos) instances(ctx context.Context, base *url.URL, service string) (found []Instance, err error) {
+func (n *nacos) instances(ctx context.Context, base *url.URL, service string) (found []Entry, err error) {
 	var hosts []nacosHost
 	for range nacosAPIs {
 		// A token runs out after some hours, and this is how that shows.
@@ -63,7 +63,7 @@ func (n *nacos) instances(ctx context.Context, base *url.URL, service string) (f
 	}
 	for _, h := range hosts {
 		if h.Healthy && (h.Enabled == nil || *h.Enabled) {
-			found = append(found, Instance{
+			found = append(found, Entry{
 				Service: service, Host: h.IP, Port: strconv.Itoa(h.Port), Scheme: schemeFor(h.Metadata["secure"] == "true"), Labels: h.Metadata,
 			})
 		}
@@ -94,7 +94,8 @@ func (n *nacos) list(ctx context.Context, base *url.URL, service string) ([]naco
 		return nil, fmt.Errorf("answered with Nacos's error code %d", reply.Code)
 	}
 	// Version 3 has the list in data, and version 2 has version 1's reply there.
-	if data := reply.Data; data != nil && json.Unmarshal(data, &reply.Hosts) != nil {
+	data := reply.Data
+	if data != nil && json.Unmarshal(data, &reply.Hosts) != nil {
 		_ = json.Unmarshal(data, &reply)
 	}
 	if reply.Hosts == nil {

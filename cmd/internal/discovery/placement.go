@@ -42,8 +42,8 @@ func (a Address) Validate() error {
 	return nil
 }
 
-// Instance is one entry of a registry.
-type Instance struct {
+// Entry is one instance as a registry lists it.
+type Entry struct {
 	Service string
 	// Host may have a port of its own, which Port replaces.
 	Host, Port   string
@@ -52,7 +52,7 @@ type Instance struct {
 }
 
 // Target returns the stream of an instance.
-func (p *Placement) Target(in Instance) (Target, error) {
+func (p *Placement) Target(in Entry) (Target, error) {
 	cluster := cmp.Or(p.Cluster, in.Labels[p.ClusterLabel], in.Service, DefaultCluster)
 	own := p.ByCluster[strings.ToLower(cluster)]
 	host, port, err := net.SplitHostPort(in.Host)
@@ -88,7 +88,7 @@ func (e *SkippedError) Error() string {
 }
 
 // targets keeps the good instances, so that one bad registration does not hide a fleet.
-func (p *Placement) targets(instances []Instance) ([]Target, error) {
+func (p *Placement) targets(instances []Entry) ([]Target, error) {
 	var targets []Target
 	var skipped SkippedError
 	for _, in := range instances {
@@ -115,7 +115,7 @@ func (p *Placement) Parse(text string) (Target, error) {
 	if !strings.ContainsAny(address, "/@") && (err == nil || (p.Port != 0 && cluster != "")) {
 		fixed := *p
 		fixed.Cluster = cluster
-		return fixed.Target(Instance{Host: address})
+		return fixed.Target(Entry{Host: address})
 	}
 	target.Cluster, target.Client = cluster, p.TargetClient
 	return target, err

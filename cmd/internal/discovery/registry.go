@@ -57,17 +57,17 @@ func (r *registry) provider(fetch func(context.Context, *url.URL) ([]Target, err
 }
 
 // perService is provider for an API that is asked about one service at a time.
-func (r *registry) perService(fetch func(ctx context.Context, base *url.URL, service string) ([]Instance, error)) (Provider, error) {
+func (r *registry) perService(fetch func(ctx context.Context, base *url.URL, service string) ([]Entry, error)) (Provider, error) {
 	if len(r.Services) == 0 {
 		return Provider{}, errors.New("services: name at least one")
 	}
 	return r.provider(func(ctx context.Context, base *url.URL) ([]Target, error) {
-		return r.eachService(func(service string) ([]Instance, error) { return fetch(ctx, base, service) })
+		return r.eachService(func(service string) ([]Entry, error) { return fetch(ctx, base, service) })
 	}), nil
 }
 
-func (c *Config) eachService(fetch func(service string) ([]Instance, error)) ([]Target, error) {
-	var all []Instance
+func (c *Config) eachService(fetch func(service string) ([]Entry, error)) ([]Target, error) {
+	var all []Entry
 	for _, service := range c.Services {
 		found, err := fetch(service)
 		if err != nil {

@@ -4,6 +4,7 @@ package feed
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"sync"
 	"time"
@@ -29,7 +30,7 @@ type Feed struct {
 	spare     metrics.Snapshot
 	frameRate wire.EventRate
 
-	// mu guards what follows, except for hystrix.Parse.
+	// mu guards what follows, except that f.hystrix.Parse needs no lock.
 	mu sync.Mutex
 	// The state is in lastNative or in hystrix, according to what arrived last.
 	isNative   bool
@@ -164,7 +165,11 @@ func (f *Feed) take(isNative bool, data []byte) (err error) {
 	if changed {
 		f.onChange()
 	}
-	return err
+	if _, passedLimit := errors.AsType[*wire.LimitError](err); err == nil || passedLimit {
+		return err
+	}
+	// Only the text is kept, or the EOF of JSON that is cut short would pass for that of a connection.
+	return errors.New(err.Error())
 }
 
 func (f *Feed) takeNative(data []byte) (changed bool, err error) {

@@ -32,7 +32,8 @@ func readEvents(r io.Reader, sink eventSink, limits *wire.Limits) error {
 	isFirstLine := true
 	for {
 		line, err := lines.next()
-		if tooFast := arrivals.Add(line); tooFast != nil {
+		tooFast := arrivals.Add(line)
+		if tooFast != nil {
 			return tooFast
 		}
 		if isFirstLine {

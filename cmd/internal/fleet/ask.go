@@ -52,7 +52,8 @@ func (m *Member) Ask(ctx context.Context, question []byte) (answers [][]byte, co
 }
 
 func (m *Member) takeQuestion(question natslink.Message) {
-	if asker, inbox, _ := strings.Cut(question.Label, " "); asker != m.id && strings.HasPrefix(inbox, nats.InboxPrefix) {
+	asker, inbox, _ := strings.Cut(question.Label, " ")
+	if asker != m.id && strings.HasPrefix(inbox, nats.InboxPrefix) {
 		// The asker notices an answer that does not come.
 		_ = natslink.Send(m.broker, natslink.Message{Subject: inbox, Label: m.id, Body: m.options.Answer(question.Body)})
 	}

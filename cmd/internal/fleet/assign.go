@@ -14,7 +14,8 @@ func assign(self string, members []string) (own slots.Set) {
 		var winner string
 		var highest uint64
 		for _, member := range members {
-			if weight := xxhash.Sum64(append([]byte(member), byte(slot), byte(slot>>8))); weight >= highest {
+			weight := xxhash.Sum64(append([]byte(member), byte(slot), byte(slot>>8)))
+			if weight >= highest {
 				winner, highest = member, weight
 			}
 		}
@@ -66,6 +67,9 @@ func (l *targetList) within(set *slots.Set) discovery.List {
 
 // countOutside returns how many of a cluster's targets are in none of some slots.
 func (l *targetList) countOutside(cluster string, set *slots.Set) (n int64) {
+	if *set == slots.All {
+		return 0
+	}
 	for _, slot := range l.slots[cluster] {
 		if !set.Has(slot) {
 			n++

@@ -71,7 +71,7 @@ func (m *Member) slotsToHold(shares []*share) slots.Set {
 // instance twice. It needs m.mu.
 func (m *Member) remote(held *slots.Set, shares []*share) *aggregate.Remote {
 	remote := &aggregate.Remote{
-		Origin: "fleet/" + m.options.Fleet + "/" + m.roster.FleetID, Local: inSlots{*held}, Delay: primaryDelay,
+		Origin: "fleet/" + m.options.Fleet + "/" + m.roster.FleetID, LocalIDs: inSlots{*held}, PrimaryDelay: primaryDelay,
 		Clusters: map[string]aggregate.RemoteCluster{}, Primaries: map[string]bool{},
 	}
 	covered := *held

@@ -130,7 +130,8 @@ func (m *Member) subscribe(subject string, take func(natslink.Message)) (unsubsc
 	// A share holds every cluster, each of which may be as large as an event.
 	assembler := natslink.Assembler{MaxBytes: 2 * m.options.Limits.EventBytes}
 	return m.broker.Subscribe(subject, func(part *nats.Msg) {
-		if message, complete, _ := assembler.Add(part); complete {
+		message, complete, _ := assembler.Add(part)
+		if complete {
 			take(message)
 		}
 	})

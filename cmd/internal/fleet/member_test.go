@@ -346,7 +346,7 @@ func TestPushSaysWhoseFaultItsFailureIs(t *testing.T) {
 	inWorld(t, func(w *world) {
 		tb := w.join()
 		w.nats.setDown(true)
-		require.ErrorIs(w, tb.Push(w.Context(), push.Report{Instance: "a", Frame: native.Encode(new(m.Snapshot))}), fleet.ErrUnavailable)
+		require.ErrorIs(w, tb.Push(w.Context(), push.Report{Instance: "a", Frame: native.Encode(new(m.Snapshot))}), source.ErrUnavailable)
 		assert.EqualError(w, tb.Push(w.Context(), push.Report{Instance: "a", Frame: []byte("{}")}), "not an event in the native encoding")
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/fusebox/fusebox/cmd/internal/source"
 	"github.com/fusebox/fusebox/internal/natslink"
 	"github.com/fusebox/fusebox/internal/push"
 	"github.com/fusebox/fusebox/internal/slots"
@@ -18,9 +19,6 @@ import (
 // next report makes up for that.
 const pushBacklog = 16384
 
-// ErrUnavailable marks an error of [Member.Push] that is not the pusher's fault.
-var ErrUnavailable = errors.New("cannot pass the snapshot on")
-
 var errOtherSlot = errors.New("this turbine does not take that instance's snapshots")
 
 // Push passes a report that came over HTTP on to the member that has its slot.
@@ -30,7 +28,7 @@ func (m *Member) Push(ctx context.Context, report push.Report) error {
 		return err
 	}
 	if err := natslink.Push(ctx, m.broker, m.options.Fleet, report); err != nil {
-		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+		return fmt.Errorf("%w: %w", source.ErrUnavailable, err)
 	}
 	return nil
 }

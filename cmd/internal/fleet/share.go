@@ -78,6 +78,7 @@ func (m *Member) takeShare(message natslink.Message) {
 }
 
 // shareHeading is a share's first line. A native event for each cluster follows, in this order.
+// Turbines of different releases share a fleet during an upgrade, so the names in JSON stay as they are.
 type shareHeading struct {
 	Slots     slots.Set `json:"slots"`
 	Clusters  []string  `json:"clusters"`

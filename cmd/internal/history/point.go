@@ -53,23 +53,23 @@ type majorityHost struct {
 	seconds int64
 }
 
-func (l *majorityHost) add(other majorityHost) {
+func (m *majorityHost) add(other majorityHost) {
 	switch {
-	case other.host == l.host:
-		l.seconds += other.seconds
-	case other.seconds > l.seconds:
-		*l = majorityHost{other.host, other.seconds - l.seconds}
+	case other.host == m.host:
+		m.seconds += other.seconds
+	case other.seconds > m.seconds:
+		*m = majorityHost{other.host, other.seconds - m.seconds}
 	default:
-		l.seconds -= other.seconds
+		m.seconds -= other.seconds
 	}
 }
 
 // name leaves out a host that was merely the first to fail, or the last to recover, by a moment.
-func (l *majorityHost) name(seconds int64) string {
-	if l.seconds < min(5, (seconds+1)/2) {
+func (m *majorityHost) name(seconds int64) string {
+	if m.seconds < min(5, (seconds+1)/2) {
 		return ""
 	}
-	return l.host
+	return m.host
 }
 
 // sample is one second of a series. Its counts cover a whole window, in which each call stays for

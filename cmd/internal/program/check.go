@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -41,11 +40,7 @@ func Check(ctx context.Context, about About, flags *Flags, out io.Writer) error 
 		rows = append(rows, checkRow{err == nil, "provider", provider.Name, cmp.Or(explain.Error(err), fmt.Sprint("targets: ", len(listed)))})
 		targets = append(targets, listed...)
 	}
-	order := func(a, b discovery.Target) int {
-		return cmp.Or(strings.Compare(a.Cluster, b.Cluster), strings.Compare(a.ID(), b.ID()))
-	}
-	slices.SortFunc(targets, order)
-	targets = slices.CompactFunc(targets, func(a, b discovery.Target) bool { return order(a, b) == 0 })
+	targets = discovery.NewList(targets...).Sorted()
 
 	rows = append(rows, make([]checkRow, len(targets))...)
 	var checking errgroup.Group

@@ -14,7 +14,7 @@ import (
 // Flags is the command line that both programs take. Embed it in a program's own.
 type Flags struct {
 	Listen      string   `placeholder:"HOST:PORT" help:"Address to serve on (default: ${listen})."`
-	Settings    string   `name:"config" placeholder:"FILE" help:"Settings: Fusebox's YAML, or a Netflix or Spring Turbine's own file."`
+	ConfigFile  string   `name:"config" placeholder:"FILE" help:"Settings: Fusebox's YAML, or a Netflix or Spring Turbine's own file."`
 	ConfigBytes int64    `default:"16777216" placeholder:"N" help:"Size of the largest settings file (default: 16 MB)."`
 	TargetsFile []string `name:"targets" sep:"none" placeholder:"FILE" help:"A file of targets, watched for changes: a TARGET on each line, host,cluster,up lines, or Prometheus file_sd."`
 	Turbine     []string `sep:"none" placeholder:"URL" help:"Base URL of a turbine, all of whose clusters are followed. Repeatable: turbines that share a fleet stand in for each other, and others add up."`
@@ -28,8 +28,8 @@ type Flags struct {
 // load returns the settings, with the flags laid over the file, and the providers that they come to.
 func (f *Flags) load(defaultListen string) (s *config.Settings, providers []discovery.Provider, err error) {
 	s = config.Default()
-	if f.Settings != "" {
-		s, err = config.Load(f.Settings, f.ConfigBytes)
+	if f.ConfigFile != "" {
+		s, err = config.Load(f.ConfigFile, f.ConfigBytes)
 		if err != nil {
 			return nil, nil, err
 		}

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -8,11 +9,14 @@ import (
 
 	"github.com/fusebox/fusebox/aggregate"
 	"github.com/fusebox/fusebox/cmd/internal/discovery"
+	"github.com/fusebox/fusebox/internal/notify"
 	"github.com/fusebox/fusebox/metrics"
 )
 
 const (
 	checkEvery = 100 * time.Millisecond
+	// checkTimeout allows for the slowest emitter's first event.
+	checkTimeout = firstEventTimeout
 	// checkEmptyFor is how long an instance that is up gets to report its first series.
 	checkEmptyFor = 1200 * time.Millisecond
 )
@@ -28,37 +32,43 @@ type CheckResult struct {
 
 // Check runs a target's source as a [Manager] would, until it is plain how the target fares.
 func Check(ctx context.Context, target discovery.Target, options Options) CheckResult {
-	source := newStreamSource(target.ID(), target, options.withDefaults(), func() {})
-	source.once = true
-	return check(ctx, source)
-}
-
-func check(ctx context.Context, source Source) CheckResult {
+	var changed notify.Signal
+	source := newStreamSource(target.ID(), target, options.withDefaults(), changed.Raise)
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	ended := make(chan struct{})
-	running.Go(func() {
-		defer close(ended)
-		source.Run(ctx)
-	})
+	running.Go(func() { source.Run(ctx) })
+	return awaitResult(ctx, source, &changed)
+}
 
+func awaitResult(ctx context.Context, source Source, changed *notify.Signal) CheckResult {
+	tick := time.NewTicker(checkEvery)
+	defer tick.Stop()
 	start, lastSeries := time.Now(), 0
 	for {
+		// A connection that ends is seen at once, before a retry can make the source look well.
+		ticked := false
 		select {
-		case <-ended:
-			return CheckResult{Problem: source.Status().Problem}
-		case <-time.After(checkEvery):
+		case <-ctx.Done():
+			return CheckResult{Problem: ctx.Err()}
+		case <-changed.Next():
+		case <-tick.C:
+			ticked = true
 		}
-		status := source.Status()
-		if status.State != aggregate.Up {
+		status, waited := source.Status(), time.Since(start)
+		switch {
+		case status.State == aggregate.Connecting && waited < checkTimeout:
+			continue
+		case status.State != aggregate.Up:
+			return CheckResult{Problem: cmp.Or(status.Problem, errNeverHeard)}
+		case !ticked:
 			continue
 		}
 		// An emitter sends all its series in one go, so they are complete once they stop growing.
-		series, waited := countSeries(status.Figures), time.Since(start)
+		series := countSeries(status.Figures)
 		complete := series == lastSeries && (series > 0 || waited >= checkEmptyFor)
-		if complete || waited >= firstEventTimeout {
+		if complete || waited >= checkTimeout {
 			return CheckResult{OK: !errors.Is(status.Problem, errOnlyBroken), Series: series, Problem: status.Problem}
 		}
 		lastSeries = series

@@ -113,15 +113,18 @@ func TestCheckWaitsUntilItIsPlainHowATargetFares(t *testing.T) {
 		series        int
 		takes         time.Duration
 	}{
-		"works":       {text: event("A", 1) + event("B", 1), ok: true, series: 2, takes: 200 * ms},
-		"only broken": {text: "ping:\n\ndata: {\"name\":\"A\"}\n\n", problem: "none of its events can be read: an event without a type", takes: 1200 * ms},
-		"silent":      {problem: "nothing has arrived yet", takes: 7 * time.Second},
+		"works":           {text: event("A", 1) + event("B", 1), ok: true, series: 2, takes: 200 * ms},
+		"only broken":     {text: "ping:\n\ndata: {\"name\":\"A\"}\n\n", problem: "none of its events can be read: an event without a type", takes: 1200 * ms},
+		"event cut short": {text: "ping:\n\ndata: {\"name\":\"A\n\n", problem: "none of its events can be read: ", takes: 1200 * ms},
+		"silent":          {problem: "nothing has arrived yet", takes: 7 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				w.serveText("a:1", c.text)
 				start := time.Now()
-				checked := source.Check(w.Context(), w.targets("a:1")[0], w.options())
+				options := w.options()
+				options.StaleAfter = 5 * time.Minute
+				checked := source.Check(w.Context(), w.targets("a:1")[0], options)
 				assert.Equal(w, []any{c.ok, c.series, c.takes}, []any{checked.OK, checked.Series, time.Since(start)})
 				if c.ok {
 					assert.NoError(w, checked.Problem)
@@ -131,6 +134,16 @@ func TestCheckWaitsUntilItIsPlainHowATargetFares(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestCheckFailsATargetThatKeepsClosing(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.network.Serve(w, "a:1", http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) {
+			send(out, event("Get", 1))
+			time.Sleep(150 * ms)
+		}))
+		assert.EqualError(w, source.Check(w.Context(), w.targets("a:1")[0], w.options()).Problem, "the instance closed the stream")
+	})
 }
 
 func TestSourcePastALimitIsRefusedAndStaysOut(t *testing.T) {

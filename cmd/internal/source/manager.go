@@ -61,7 +61,8 @@ func (m *Manager) Close() {
 	m.goroutines.Wait()
 }
 
-// start runs a source that has been added to its cluster. ended is called under m.mu. It needs m.mu.
+// start needs m.mu. It runs a source that has been added to its cluster, and when that has stopped,
+// takes m.mu again and calls ended.
 func (m *Manager) start(source Source, ended func()) (stop context.CancelFunc) {
 	ctx, stop := context.WithCancel(m.ctx)
 	m.running[source] = true
@@ -165,28 +166,29 @@ func (m *Manager) addPusher(k key) (*runner[*pushSource], error) {
 	r.cluster = m.aggregator.Update(k.cluster, map[string]aggregate.Source{k.id: r.source}, nil)
 	r.stop = m.start(r.source, func() {
 		if m.pushers[k] == r {
-			m.removePusher(k)
+			delete(m.pushers, k)
+			m.aggregator.Update(k.cluster, nil, []string{k.id})
 		}
 	})
 	m.pushers[k] = r
 	return r, nil
 }
 
-// removePusher needs m.mu.
-func (m *Manager) removePusher(k key) {
-	m.pushers[k].stop()
-	delete(m.pushers, k)
-	m.aggregator.Update(k.cluster, nil, []string{k.id})
-}
-
 // KeepPushers forgets the instances that push and whose ids are not in a set.
 func (m *Manager) KeepPushers(ids aggregate.IDSet) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for k := range m.pushers {
+	gone := map[string][]string{}
+	for k, r := range m.pushers {
 		if !ids.Has(k.id) {
-			m.removePusher(k)
+			gone[k.cluster] = append(gone[k.cluster], k.id)
+			r.stop()
+			delete(m.pushers, k)
 		}
+	}
+	// One update for each cluster, or readers would make a new rollup after each instance.
+	for cluster, ids := range gone {
+		m.aggregator.Update(cluster, nil, ids)
 	}
 }
 

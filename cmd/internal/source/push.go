@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -9,6 +10,9 @@ import (
 	"github.com/fusebox/fusebox/cmd/internal/feed"
 	"github.com/fusebox/fusebox/internal/push"
 )
+
+// ErrUnavailable marks an error in taking a push that is not the pusher's fault.
+var ErrUnavailable = errors.New("cannot pass the snapshot on")
 
 // forgetPusherAfter is for how many stale periods a silent instance stays listed.
 const forgetPusherAfter = 3
@@ -36,7 +40,7 @@ func newPushSource(id string, options *Options, onChange func()) *pushSource {
 
 func (p *pushSource) Status() aggregate.Status {
 	p.mu.Lock()
-	current := attempt{p.feed, p.since, p.lastErr}
+	current := progress{p.feed, p.since, p.lastErr}
 	p.mu.Unlock()
 	status := current.status(p.options.StaleAfter)
 	status.Secondary = true

@@ -34,7 +34,7 @@ func TestPushingInstance(t *testing.T) {
 	})
 }
 
-func TestInstanceThatIsPulledAndPushedCountsOnce(t *testing.T) {
+func TestInstanceThatIsFollowedAndPushedCountsOnce(t *testing.T) {
 	inWorld(t, func(w *world) {
 		reg := breaker.NewRegistry()
 		reg.Command("Get")

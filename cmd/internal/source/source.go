@@ -13,6 +13,7 @@ import (
 
 	"github.com/fusebox/fusebox/aggregate"
 	"github.com/fusebox/fusebox/cmd/internal/credentials"
+	"github.com/fusebox/fusebox/cmd/internal/discovery"
 	"github.com/fusebox/fusebox/internal/wire"
 )
 
@@ -23,11 +24,18 @@ type Source interface {
 	Run(ctx context.Context)
 }
 
+// Follower is a source that gets its reports from a target's address.
+type Follower interface {
+	Source
+	Target() discovery.Target
+}
+
 // The defaults of [Options].
 const (
 	// DefaultStaleAfter is twice the interval of the slowest emitter, Envoy.
 	DefaultStaleAfter = 10 * time.Second
-	DefaultMaxPushers = 200_000
+	// DefaultMaxInstances is also the default limit on one provider's targets.
+	DefaultMaxInstances = 200_000
 )
 
 // Options is what all sources share. Each zero field has a default.
@@ -48,6 +56,6 @@ func (o Options) withDefaults() *Options {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	o.Limits = cmp.Or(o.Limits, wire.DefaultLimits())
 	o.StaleAfter = cmp.Or(o.StaleAfter, DefaultStaleAfter)
-	o.MaxPushers = cmp.Or(o.MaxPushers, DefaultMaxPushers)
+	o.MaxPushers = cmp.Or(o.MaxPushers, DefaultMaxInstances)
 	return &o
 }

@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// refusedFor is how long a source that passed a limit must stay within it before it counts again.
-	refusedFor = 3 * time.Second
-	// slowStart is when a source that has brought nothing yet gets a reason.
-	slowStart = 2 * time.Second
+	// limitPenalty is how long a source that passed a limit must stay within it before it counts again.
+	limitPenalty = 3 * time.Second
+	// explainSilenceAfter is when a source that has brought nothing yet gets a reason.
+	explainSilenceAfter = 2 * time.Second
 )
 
 var (
@@ -26,48 +26,48 @@ var (
 	errOnlyBroken = errors.New("connected, but none of its events can be read")
 )
 
-// attempt is a source's present try at getting figures into a feed.
-type attempt struct {
+// progress is how far a source has got with its present connection, or with its pushes.
+type progress struct {
 	// feed is nil between two connections.
 	feed  *feed.Feed
 	since time.Time
-	// lastErr is the source's last failure, which may be that of an earlier attempt.
+	// lastErr is the source's last failure, which may be that of an earlier connection.
 	lastErr error
 }
 
 // status works out the state from the clock.
-func (a *attempt) status(staleAfter time.Duration) aggregate.Status {
-	status := aggregate.Status{Since: a.since}
+func (p *progress) status(staleAfter time.Duration) aggregate.Status {
+	status := aggregate.Status{Since: p.since}
 	var read feed.Status
-	if a.feed != nil {
-		read, status.Figures = a.feed.Status(), a.feed
+	if p.feed != nil {
+		read, status.Figures = p.feed.Status(), p.feed
 	}
-	status.State, status.Problem = a.state(&read, staleAfter)
+	status.State, status.Problem = p.state(&read, staleAfter)
 	status.LastHeard, status.Events, status.Broken, status.LastBroken = read.LastHeard, read.Events, read.Broken, read.LastBroken
 	status.Hosts, status.Via, status.Partial, status.AlsoPushes = read.Hosts, read.Via, read.Partial, read.AlsoPushes
 	status.Origin, status.IsRollup, status.ExpectedHosts = read.Origin, len(read.Via) > 0, read.Hosts
 	return status
 }
 
-func (a *attempt) state(read *feed.Status, staleAfter time.Duration) (aggregate.State, error) {
+func (p *progress) state(read *feed.Status, staleAfter time.Duration) (aggregate.State, error) {
 	now := time.Now()
-	heard, age := !read.LastHeard.IsZero(), now.Sub(a.since)
+	heard, age := !read.LastHeard.IsZero(), now.Sub(p.since)
 	switch {
-	case passedLimit(a.lastErr) && age < refusedFor:
-		return aggregate.Down, a.lastErr
+	case passedLimit(p.lastErr) && age < limitPenalty:
+		return aggregate.Down, p.lastErr
 	case heard && now.Sub(read.LastHeard) >= staleAfter:
 		return aggregate.Stale, errSilent
 	case heard:
 		return aggregate.Up, whyEmpty(read)
-	case a.lastErr == nil && age > slowStart:
+	case p.lastErr == nil && age > explainSilenceAfter:
 		return aggregate.Connecting, errNeverHeard
-	case a.lastErr == nil:
+	case p.lastErr == nil:
 		return aggregate.Connecting, nil
 	// A retry keeps the last state until it has something to show.
-	case errors.Is(a.lastErr, errSilent) || errors.Is(a.lastErr, errNeverHeard):
-		return aggregate.Stale, a.lastErr
+	case errors.Is(p.lastErr, errSilent) || errors.Is(p.lastErr, errNeverHeard):
+		return aggregate.Stale, p.lastErr
 	}
-	return aggregate.Down, a.lastErr
+	return aggregate.Down, p.lastErr
 }
 
 // whyEmpty says why an instance that is up has nothing to count, if that is so.

@@ -35,13 +35,11 @@ type streamSource struct {
 	id       string
 	options  *Options
 	onChange func()
-	// once makes Run return when the first connection ends.
-	once bool
 
 	// mu guards what follows. It is taken before the feed's lock.
 	mu      sync.Mutex
 	target  discovery.Target
-	current attempt
+	current progress
 	// past is the status as the last connection ended.
 	past aggregate.Status
 	// logged is the problem that was logged last, so that retries do not repeat it.
@@ -49,18 +47,13 @@ type streamSource struct {
 }
 
 func newStreamSource(id string, target discovery.Target, options *Options, onChange func()) *streamSource {
-	return &streamSource{id: id, options: options, onChange: onChange, target: target, current: attempt{since: time.Now()}}
+	return &streamSource{id: id, options: options, onChange: onChange, target: target, current: progress{since: time.Now()}}
 }
 
-// TargetOf returns the target that a source follows, if it follows one.
-func TargetOf(source aggregate.Source) (target discovery.Target, follows bool) {
-	s, follows := source.(*streamSource)
-	if follows {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		target = s.target
-	}
-	return target, follows
+func (s *streamSource) Target() discovery.Target {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.target
 }
 
 // setTarget gives the next connection new credentials for the same address.
@@ -103,7 +96,7 @@ func (s *streamSource) Run(ctx context.Context) {
 		} else if time.Since(start) > steadyAfter {
 			backoff.Reset()
 		}
-		if s.once || !wait.For(ctx, backoff.Next()) {
+		if !wait.For(ctx, backoff.Next()) {
 			return
 		}
 	}
@@ -158,7 +151,7 @@ func (s *streamSource) endConnection(err error) {
 func (s *streamSource) watch(connection context.Context, disconnect context.CancelCauseFunc, events *feed.Feed) {
 	staleAfter := s.options.StaleAfter
 	firstEventBy := time.Now().Add(firstEventTimeout + max(0, staleAfter-DefaultStaleAfter))
-	pause := refusedFor
+	pause := limitPenalty
 	for wait.For(connection, pause) {
 		deadline, reason := firstEventBy, errNeverHeard
 		if lastHeard := events.Status().LastHeard; !lastHeard.IsZero() {

@@ -10,8 +10,8 @@ func (e *event) fill(series *metrics.Series) {
 	wire.SetText(&series.Group, e.text(groupText))
 	wire.SetText(&series.Pool, e.text(poolText))
 	counts := &series.Counts
-	for c := range counts {
-		counts[c] = rounded(e.numbers[c])
+	for outcome := range counts {
+		counts[outcome] = rounded(e.numbers[outcome])
 	}
 	n := &e.numbers
 	series.Levels = metrics.Levels{

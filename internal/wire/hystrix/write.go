@@ -96,7 +96,8 @@ func writeValue(w *jx.Writer, f field, series *metrics.Series, numbers *[numNumb
 	case strategyForm:
 		w.Str([]string{"THREAD", "SEMAPHORE"}[min(1, numbers[f.slot])])
 	case openForm:
-		if open, hosts := numbers[f.slot], series.Levels.Hosts; open > 0 && open < hosts {
+		open, hosts := numbers[f.slot], series.Levels.Hosts
+		if open > 0 && open < hosts {
 			w.Str(fmt.Sprintf(`{"false":%d,"true":%d}`, hosts-open, open))
 		} else {
 			w.Bool(open > 0)

@@ -25,7 +25,7 @@ func (d *Decoder) readSeries(into *metrics.Snapshot) error {
 	series := &into.Series[len(into.Series)-1]
 	name, group, pool := series.Name, series.Group, series.Pool
 	*series = metrics.Series{}
-	var knownKind, hasTotal bool
+	var knownKind, hasTotalLatency bool
 	err := d.json.ObjBytes(func(json *jx.Decoder, key []byte) error {
 		switch string(key) {
 		case "kind":
@@ -49,7 +49,7 @@ func (d *Decoder) readSeries(into *metrics.Snapshot) error {
 		case "histogram":
 			return d.readHistogram(&series.Histogram)
 		case "total":
-			hasTotal = true
+			hasTotalLatency = true
 			return d.readHistogram(&series.TotalLatency)
 		case "worst":
 			return d.readOutlier(&series.Worst)
@@ -75,7 +75,7 @@ func (d *Decoder) readSeries(into *metrics.Snapshot) error {
 	levels.HalfOpenHosts = min(levels.HalfOpenHosts, levels.OpenHosts)
 	levels.WouldOpenHosts = min(levels.WouldOpenHosts, levels.Hosts)
 	wire.AddMissingRates(series)
-	if !hasTotal {
+	if !hasTotalLatency {
 		series.TotalLatency = series.Histogram
 	}
 	return nil

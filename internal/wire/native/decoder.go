@@ -25,13 +25,13 @@ type Decoder struct {
 	json    jx.Decoder
 	arrived time.Time
 	parts   metrics.Parts
-	// A rollup holds the sums of sources that may each be just within bounds, so it gets more room,
-	// and loses only the series that is out of range. One bad source then cannot hide the rest.
+	// A rollup holds the sums of senders that may each be just within bounds, so it gets more room,
+	// and loses only the series that is out of range. One bad sender then cannot hide the rest.
 	isRollup   bool
 	outOfRange error
 }
 
-// NewDecoder returns a decoder for one source. It is not safe for concurrent use.
+// NewDecoder returns a decoder for one sender. It is not safe for concurrent use.
 func NewDecoder(limits *wire.Limits) *Decoder { return &Decoder{limits: limits} }
 
 // Decode undoes [Encode].
