@@ -73,6 +73,9 @@ func (l *mistakeList) checkMapping(mapping *yaml.Node, t reflect.Type) {
 			l.add(key, "key %q is already on line %d", key.Value, lineOf[key.Value])
 		case key.ShortTag() == "!!merge":
 			l.checkMerge(value, t)
+		case valueType == nil && mapping.Style&yaml.FlowStyle != 0 && value.ShortTag() == "!!null":
+			// This is what YAML makes of {password:secret}, and of the end of {password: sec,ret}.
+			l.add(key, "found a key without a value; put a space after each colon, and quotes around a value with a comma")
 		case valueType == nil:
 			l.add(key, "field %s is not a setting here", key.Value)
 		default:
@@ -133,7 +136,7 @@ func describeNode(node *yaml.Node) string {
 func describeType(t reflect.Type) string {
 	switch {
 	case t == reflect.TypeFor[time.Duration]():
-		return "a duration such as 10s"
+		return "a duration such as 10s or 48h"
 	case t.Kind() == reflect.Struct || t.Kind() == reflect.Map:
 		return "a mapping"
 	case t.Kind() == reflect.Slice:

@@ -26,13 +26,15 @@ type settings struct {
 
 func TestMistakeIsNamedByItsLineAndNeverByItsValue(t *testing.T) {
 	for text, want := range map[string]string{
+		"\nnames: [*hunter2]":                     "line 2: a value that starts with * is an alias, and there is no such anchor; put quotes around it",
+		"{clients:hunter2}":                       "line 1: found a key without a value; put a space after each colon, and quotes around a value with a comma",
 		"client: 1":                               "line 1: field client is not a setting here",
 		"-: hunter2\nhidden: hunter2":             "line 1: field - is not a setting here; line 2: field hidden is not a setting here",
 		"\nclients: hunter2":                      "line 2: found text in place of a whole number",
 		"clients: \"hunter2` x\"":                 "line 1: found text in place of a whole number",
 		"clients: !!int hunter2":                  "line 1: found a value with a tag in place of a whole number",
 		"<<:":                                     "line 1: found nothing in place of a mapping to merge",
-		"stale: 10":                               "line 1: found a number in place of a duration such as 10s",
+		"stale: 10":                               "line 1: found a number in place of a duration such as 10s or 48h",
 		"open: [hunter2]":                         "line 1: found a list in place of true or false",
 		"names: hunter2":                          "line 1: found text in place of a list",
 		"names: [{a: hunter2}]":                   "line 1: found a mapping in place of text",

@@ -33,7 +33,7 @@ func parseDocuments(text string, allowList bool) (documents [][]Entry, err error
 			return documents, nil
 		}
 		if err != nil {
-			return nil, withHint(err, text)
+			return nil, explainSyntax(err, text)
 		}
 		for _, root := range document.Content {
 			if root.Kind != yaml.MappingNode && root.Tag != "!!null" && !allowList {
@@ -47,21 +47,34 @@ func parseDocuments(text string, allowList bool) (documents [][]Entry, err error
 	}
 }
 
-// withHint adds advice to a syntax error at a character that YAML does not allow there.
-func withHint(err error, text string) error {
+// explainSyntax gives advice for an error at a character that YAML does not take as plain text there.
+func explainSyntax(err error, text string) error {
 	syntax, ok := errors.AsType[*yaml.LoadError](err)
-	if !ok || syntax.Stage != yaml.ScannerStage {
+	if !ok {
 		return err
 	}
+	at := characterAt(text, syntax.Mark.Line, syntax.Mark.Column)
+	switch {
+	case syntax.Stage == yaml.ComposerStage && at == '*':
+		// The library's message has the alias's name, which may be a secret that starts with a star.
+		return fmt.Errorf("line %d: a value that starts with * is an alias, and there is no such anchor; put quotes around it", syntax.Mark.Line)
+	case syntax.Stage == yaml.ScannerStage && strings.ContainsRune("\t@%`", at):
+		return fmt.Errorf("%w; indent with spaces and not tabs, and put quotes around a value that starts with @, %% or `", err)
+	}
+	return err
+}
+
+// characterAt counts from 1, and returns 0 for a place that the text does not have.
+func characterAt(text string, line, column int) rune {
 	lines := strings.Split(text, "\n")
-	if syntax.Mark.Line < 1 || syntax.Mark.Line > len(lines) {
-		return err
+	if line < 1 || line > len(lines) {
+		return 0
 	}
-	line, column := []rune(lines[syntax.Mark.Line-1]), syntax.Mark.Column
-	if column < 1 || column > len(line) || !strings.ContainsRune("\t@%`", line[column-1]) {
-		return err
+	characters := []rune(lines[line-1])
+	if column < 1 || column > len(characters) {
+		return 0
 	}
-	return fmt.Errorf("%w; indent with spaces and not tabs, and put quotes around a value that starts with @, %% or `", err)
+	return characters[column-1]
 }
 
 func (f *flattener) walk(key string, node *yaml.Node, depth int) error {

@@ -45,3 +45,11 @@ func ByName[E interface {
 	}
 	return values
 }
+
+// Cause returns the error that the JSON library has wrapped once for each object and list around it.
+func Cause(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}

@@ -29,7 +29,12 @@ func (s *Server) metricsHandler() http.Handler {
 		out <- promexport.Metric(eventsRead, prometheus.CounterValue, float64(read))
 		out <- promexport.Metric(eventsDropped, prometheus.CounterValue, float64(broken))
 	}))
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8})
+	handler := promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// The reply's format and compression depend on these, which the oldest library that go.mod allows does not say.
+		w.Header()["Vary"] = []string{"Accept", "Accept-Encoding"}
+		handler.ServeHTTP(w, r)
+	})
 }
 
 // unchecked is a collector that does not list its metrics beforehand.

@@ -188,6 +188,7 @@ func TestBrokenNativeEventLeavesTheLastGoodOne(t *testing.T) {
 	} {
 		f := read(t, good+"event: fusebox\ndata: "+data+"\n\n")
 		require.ErrorContains(t, f.Status().LastBroken, reason)
+		assert.NotContains(t, f.Status().LastBroken.Error(), "callback")
 		assert.EqualValues(t, 7, snapshotOf(f).Series[0].Counts[m.Success])
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fusebox/fusebox/aggregate"
 	"github.com/fusebox/fusebox/internal/slots"
+	"github.com/fusebox/fusebox/stream"
 )
 
 const (
@@ -17,6 +18,10 @@ const (
 	listsDifferAfter = 30 * time.Second
 	// primaryDelay is time for the member that follows a service to tell the one that takes its pushes.
 	primaryDelay = 1500 * time.Millisecond
+	// nextPushWithin is how soon after a member takes a slot it has heard from the instances that push to it.
+	nextPushWithin = stream.DefaultInterval * 3 / 2
+	// pushersLast is how long after a push the fleet is taken to have instances that push. It outlasts a lease.
+	pushersLast = 30 * time.Second
 )
 
 // update makes a change under the member's lock, and then takes and gives up the slots that it must.
@@ -31,6 +36,9 @@ func (m *Member) update(change func()) {
 	// The aggregator counts just the slots that its Remote names. So that no rollup finds an instance
 	// neither there nor missing, sources start before it is told, and stop after.
 	either := held.With(before)
+	if either != *before {
+		m.tookSlotsAt = time.Now()
+	}
 	if either != *before || m.targets != targetsBefore {
 		m.options.Sources.SetTargets(m.targets.within(&either))
 	}
@@ -87,6 +95,11 @@ func (m *Member) remote(held *slots.Set, shares []*share) *aggregate.Remote {
 			remote.Clusters[name] = aggregate.RemoteCluster{Rollups: append(remote.Clusters[name].Rollups, rollup)}
 		}
 	}
+	// A missing share may come back at any moment with its streams in it, so their pushes stay left out.
+	if covered != slots.All {
+		maps.Copy(remote.Primaries, m.primaries)
+	}
+	m.primaries = remote.Primaries
 	for name := range m.targets.all {
 		remote.Clusters[name] = aggregate.RemoteCluster{Rollups: remote.Clusters[name].Rollups, MissingHosts: m.targets.countOutside(name, &covered)}
 	}
@@ -106,6 +119,29 @@ func (m *Member) gap(covered *slots.Set, shares []*share) string {
 		return "the turbines of this fleet list different targets, so some are followed by none; give them the same, or different fleet names"
 	case *covered != slots.All:
 		return "a turbine's share of the fleet is missing, and is about to be taken over"
+	case m.awaitsPushes(shares):
+		return "instances that push have moved to another turbine, which is waiting to hear from them"
 	}
 	return ""
+}
+
+// awaitsPushes reports whether some member has slots so new that it cannot know who pushes to them.
+// Targets need no such wait, since they are listed. It needs m.mu.
+func (m *Member) awaitsPushes(shares []*share) bool {
+	hasNewSlots := m.hasNewSlots()
+	for _, s := range shares {
+		hasNewSlots = hasNewSlots || s.hasNewSlots
+		if s.hasPushers {
+			m.othersHadPushersAt = time.Now()
+		}
+	}
+	return hasNewSlots && (m.hasPushers() || time.Since(m.othersHadPushersAt) < pushersLast)
+}
+
+// hasNewSlots needs m.mu.
+func (m *Member) hasNewSlots() bool { return time.Since(m.tookSlotsAt) < nextPushWithin }
+
+func (m *Member) hasPushers() bool {
+	last := m.lastPushAt.Load()
+	return last != nil && time.Since(*last) < pushersLast
 }

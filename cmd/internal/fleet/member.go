@@ -58,6 +58,8 @@ type Member struct {
 	pushes chan *nats.Msg
 	// held is the slots that this member has taken. It is changed under mu.
 	held atomic.Pointer[slots.Set]
+	// lastPushAt is when a report last came for one of them, or nil.
+	lastPushAt atomic.Pointer[time.Time]
 
 	// mu guards what follows. It is taken before the locks of the sources and the aggregator.
 	mu     sync.Mutex
@@ -68,9 +70,11 @@ type Member struct {
 	assigned slots.Set
 	targets  *targetList
 	// shares is the latest of each other member, by its id.
-	shares          map[string]*share
-	listsAgreedAt   time.Time
-	unsubscribePush [slots.Count]func()
+	shares map[string]*share
+	// primaries is the last aggregate.Remote.Primaries.
+	primaries                                      map[string]bool
+	listsAgreedAt, tookSlotsAt, othersHadPushersAt time.Time
+	unsubscribePush                                [slots.Count]func()
 }
 
 // NewMember returns a member that follows nothing until [Member.Run] has given it a share.

@@ -46,6 +46,8 @@ type world struct {
 	services []*testkit.Service
 	targets  []discovery.Target
 	turbines []*turbine
+	// hosts is how many each turbine should know of.
+	hosts int64
 	// connections counts those that the services have ever had.
 	connections atomic.Int64
 }
@@ -61,7 +63,7 @@ func inWorld(t *testing.T, test func(*world)) {
 	// The members' ids are random, and decide who has which slot.
 	cryptotest.SetGlobalRandom(t, 1)
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, nats: newServer(t)}
+		w := &world{T: t, nats: newServer(t), hosts: fleetSize}
 		for i := range fleetSize {
 			w.services = append(w.services, testkit.NewService(testkit.Command(fmt.Sprint("Own", i), ms, m.Counts{m.Success: 1})))
 			w.serve(w.services[i])
@@ -127,7 +129,7 @@ func (w *world) pass(d time.Duration) {
 		for _, tb := range w.turbines {
 			r := tb.rollup()
 			require.False(w, slices.ContainsFunc(r.Series, func(s m.Series) bool { return s.Levels.Hosts > 1 }), "counted twice")
-			require.True(w, r.Partial || r.Hosts+r.MissingHosts >= fleetSize, "%d hosts and %d missing", r.Hosts, r.MissingHosts)
+			require.True(w, r.Partial || r.Hosts+r.MissingHosts >= w.hosts, "%d hosts and %d missing", r.Hosts, r.MissingHosts)
 		}
 	}
 }
@@ -297,30 +299,63 @@ func TestAskSaysWhetherAllHaveAnswered(t *testing.T) {
 	})
 }
 
-func TestServiceThatIsFollowedAndPushesCountsOnceThroughHandovers(t *testing.T) {
+// addPushers starts a turbine, and services that push to it. With 8 that are also followed, some have
+// their stream and their pushes at different turbines.
+func (w *world) addPushers(followed, notFollowed int) {
+	registries := make([]*breaker.Registry, followed+notFollowed)
+	for i := range registries {
+		registries[i] = breaker.NewRegistry()
+		registries[i].Command(fmt.Sprint("Pushing", i))
+		if i < followed {
+			w.serve(registries[i])
+		}
+	}
+	first := w.join()
+	for i, reg := range registries {
+		stop := push.NewSender(reg, []stream.PushOption{stream.AsInstance(fmt.Sprint(i))}).Start(stream.DefaultInterval, first.Push)
+		w.Cleanup(func() { _ = stop() })
+	}
+	w.pass(5 * time.Second)
+	w.hosts += int64(len(registries))
+}
+
+func (w *world) settle(d time.Duration) {
+	w.Helper()
+	w.pass(d)
+	for _, tb := range w.turbines {
+		r := tb.rollup()
+		require.Equal(w, []any{w.hosts, int64(0), false}, []any{r.Hosts, r.MissingHosts, r.Partial})
+	}
+}
+
+func TestServicesThatPushCountOnceOrAreMarkedThroughHandovers(t *testing.T) {
+	for _, followed := range []int{0, 8} {
+		inWorld(t, func(w *world) {
+			w.addPushers(followed, 8)
+			for range 3 {
+				w.join()
+				w.settle(5 * time.Second)
+				time.Sleep(130 * ms) // so that the next one joins between two pushes
+			}
+			w.turbines[1].stop()
+			w.settle(5 * time.Second)
+			w.turbines[1].kill()
+			w.settle(10 * time.Second)
+		})
+	}
+}
+
+func TestServiceThatIsFollowedAndPushesCountsOnceAfterAnOutageOfNATS(t *testing.T) {
 	inWorld(t, func(w *world) {
-		// With this many, some have their stream and their pushes at different turbines. The last only pushes.
-		registries := make([]*breaker.Registry, 9)
-		for i := range registries {
-			registries[i] = breaker.NewRegistry()
-			registries[i].Command(fmt.Sprint("Pushing", i))
-			if i < len(registries)-1 {
-				w.serve(registries[i])
-			}
-		}
-		first := w.join()
-		for i, reg := range registries {
-			stop := push.NewSender(reg, []stream.PushOption{stream.AsInstance(fmt.Sprint(i))}).Start(stream.DefaultInterval, first.Push)
-			w.Cleanup(func() { _ = stop() })
-		}
-		for range 4 {
-			w.pass(5 * time.Second)
-			for _, tb := range w.turbines {
-				assert.EqualValues(w, fleetSize+len(registries), tb.rollup().Hosts)
-				assert.Zero(w, tb.rollup().MissingHosts)
-			}
-			w.join()
-		}
+		w.nats.delay = func() time.Duration { return 100 * ms }
+		w.addPushers(8, 0)
+		w.join()
+		w.join()
+		w.settle(5 * time.Second)
+		w.nats.setDown(true)
+		w.pass(8 * time.Second)
+		w.nats.setDown(false)
+		w.settle(5 * time.Second)
 	})
 }
 

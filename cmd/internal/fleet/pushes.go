@@ -74,5 +74,6 @@ func (m *Member) takePush(report push.Report) error {
 	if !m.held.Load().Has(slots.Of(report.InstanceID())) {
 		return errOtherSlot
 	}
+	m.lastPushAt.Store(new(time.Now()))
 	return m.options.Sources.Push(report)
 }

@@ -25,8 +25,10 @@ type share struct {
 	// primaries is the aggregate.LocalRollup.Primaries of all its clusters.
 	primaries []string
 	// listHash is that of all the targets that the member knows of, in any slot.
-	listHash  uint64
-	arrivedAt time.Time
+	listHash uint64
+	// See Member.awaitsPushes.
+	hasNewSlots, hasPushers bool
+	arrivedAt               time.Time
 }
 
 func (m *Member) publishShares(ctx context.Context) {
@@ -47,6 +49,7 @@ func (m *Member) ownShare() *share {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := &share{slots: *m.held.Load(), rollups: map[string]*metrics.Snapshot{}, listHash: m.targets.hash}
+	s.hasNewSlots, s.hasPushers = m.hasNewSlots(), m.hasPushers()
 	for _, cluster := range m.options.Aggregator.Clusters() {
 		// A cluster that only others have is left out, or none could ever go.
 		if m.targets.all[cluster.Name()] != nil || cluster.HasSources() {
@@ -80,14 +83,16 @@ func (m *Member) takeShare(message natslink.Message) {
 // shareHeading is a share's first line. A native event for each cluster follows, in this order.
 // Turbines of different releases share a fleet during an upgrade, so the names in JSON stay as they are.
 type shareHeading struct {
-	Slots     slots.Set `json:"slots"`
-	Clusters  []string  `json:"clusters"`
-	Primaries []string  `json:"pulled,omitempty"`
-	ListHash  uint64    `json:"listing"`
+	Slots       slots.Set `json:"slots"`
+	Clusters    []string  `json:"clusters"`
+	Primaries   []string  `json:"pulled,omitempty"`
+	ListHash    uint64    `json:"listing"`
+	HasNewSlots bool      `json:"hasNewSlots,omitempty"`
+	HasPushers  bool      `json:"hasPushers,omitempty"`
 }
 
 func (s *share) encode() []byte {
-	heading := shareHeading{Slots: s.slots, Primaries: s.primaries, ListHash: s.listHash}
+	heading := shareHeading{Slots: s.slots, Primaries: s.primaries, ListHash: s.listHash, HasNewSlots: s.hasNewSlots, HasPushers: s.hasPushers}
 	var events []byte
 	for name, rollup := range s.rollups {
 		heading.Clusters = append(heading.Clusters, name)
@@ -103,7 +108,10 @@ func decodeShare(body []byte, limits *wire.Limits) (*share, error) {
 	if err := json.Unmarshal(line, &heading); err != nil {
 		return nil, err
 	}
-	s := &share{slots: heading.Slots, rollups: map[string]*metrics.Snapshot{}, primaries: heading.Primaries, listHash: heading.ListHash, arrivedAt: time.Now()}
+	s := &share{
+		slots: heading.Slots, rollups: map[string]*metrics.Snapshot{}, primaries: heading.Primaries, listHash: heading.ListHash,
+		hasNewSlots: heading.HasNewSlots, hasPushers: heading.HasPushers, arrivedAt: time.Now(),
+	}
 	for _, name := range heading.Clusters {
 		event, rest, found := bytes.Cut(events, []byte("\n\n"))
 		if !found {

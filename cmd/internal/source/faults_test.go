@@ -113,10 +113,11 @@ func TestCheckWaitsUntilItIsPlainHowATargetFares(t *testing.T) {
 		series        int
 		takes         time.Duration
 	}{
-		"works":           {text: event("A", 1) + event("B", 1), ok: true, series: 2, takes: 200 * ms},
-		"only broken":     {text: "ping:\n\ndata: {\"name\":\"A\"}\n\n", problem: "none of its events can be read: an event without a type", takes: 1200 * ms},
-		"event cut short": {text: "ping:\n\ndata: {\"name\":\"A\n\n", problem: "none of its events can be read: ", takes: 1200 * ms},
-		"silent":          {problem: "nothing has arrived yet", takes: 7 * time.Second},
+		"works":                    {text: event("A", 1) + event("B", 1), ok: true, series: 2, takes: 200 * ms},
+		"only broken":              {text: "ping:\n\ndata: {\"name\":\"A\"}\n\n", problem: "none of its events can be read: an event without a type", takes: 1200 * ms},
+		"event cut short":          {text: "ping:\n\ndata: {\"name\":\"A\n\n", problem: "none of its events can be read: ", takes: 1200 * ms},
+		"only broken, and no ping": {text: "data: {nope\n\n", problem: "none of its events can be read", takes: 7 * time.Second},
+		"silent":                   {problem: "nothing has arrived yet", takes: 7 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {

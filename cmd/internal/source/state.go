@@ -60,11 +60,11 @@ func (p *progress) state(read *feed.Status, staleAfter time.Duration) (aggregate
 	case heard:
 		return aggregate.Up, whyEmpty(read)
 	case p.lastErr == nil && age > explainSilenceAfter:
-		return aggregate.Connecting, errNeverHeard
+		return aggregate.Connecting, whyNothingArrived(read)
 	case p.lastErr == nil:
 		return aggregate.Connecting, nil
 	// A retry keeps the last state until it has something to show.
-	case errors.Is(p.lastErr, errSilent) || errors.Is(p.lastErr, errNeverHeard):
+	case errors.Is(p.lastErr, errSilent) || errors.Is(p.lastErr, errNeverHeard) || errors.Is(p.lastErr, errOnlyBroken):
 		return aggregate.Stale, p.lastErr
 	}
 	return aggregate.Down, p.lastErr
@@ -81,6 +81,14 @@ func whyEmpty(read *feed.Status) error {
 		return nil // The instances behind a turbine have reasons of their own.
 	}
 	return errNoCommands
+}
+
+// whyNothingArrived says why a connection has brought no event or ping.
+func whyNothingArrived(read *feed.Status) error {
+	if read.Broken > 0 {
+		return whyEmpty(read)
+	}
+	return errNeverHeard
 }
 
 func passedLimit(err error) bool {

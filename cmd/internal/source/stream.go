@@ -153,10 +153,11 @@ func (s *streamSource) watch(connection context.Context, disconnect context.Canc
 	firstEventBy := time.Now().Add(firstEventTimeout + max(0, staleAfter-DefaultStaleAfter))
 	pause := limitPenalty
 	for wait.For(connection, pause) {
-		deadline, reason := firstEventBy, errNeverHeard
-		if lastHeard := events.Status().LastHeard; !lastHeard.IsZero() {
-			deadline, reason = lastHeard.Add(staleAfter+redialAfter), errSilent
-			if time.Since(lastHeard) < staleAfter {
+		read := events.Status()
+		deadline, reason := firstEventBy, whyNothingArrived(&read)
+		if !read.LastHeard.IsZero() {
+			deadline, reason = read.LastHeard.Add(staleAfter+redialAfter), errSilent
+			if time.Since(read.LastHeard) < staleAfter {
 				s.logProblem("")
 			}
 		}

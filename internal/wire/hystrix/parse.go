@@ -54,7 +54,7 @@ func (p *parser) parseWithLibrary(line []byte) error {
 	p.line, p.spans = line, p.spans[:0]
 	p.json.ResetBytes(line)
 	if err := p.readObject(false); err != nil {
-		return err
+		return wire.Cause(err)
 	}
 	return wire.ExpectEnd(&p.json)
 }

@@ -99,7 +99,7 @@ func (d *Decoder) Decode(data []byte, arrived time.Time, into *metrics.Snapshot)
 		return d.skip()
 	})
 	if err != nil {
-		return cmp.Or(d.limits.CheckNesting(data), err)
+		return cmp.Or(d.limits.CheckNesting(data), wire.Cause(err))
 	}
 	if version == 0 {
 		return errors.New("a native event without a version")
