@@ -36,10 +36,11 @@ func (m *Member) update(change func()) {
 	// The aggregator counts just the slots that its Remote names. So that no rollup finds an instance
 	// neither there nor missing, sources start before it is told, and stop after.
 	either := held.With(before)
-	if either != *before {
+	tookSlots := either != *before
+	if tookSlots {
 		m.tookSlotsAt = time.Now()
 	}
-	if either != *before || m.targets != targetsBefore {
+	if tookSlots || m.targets != targetsBefore {
 		m.options.Sources.SetTargets(m.targets.within(&either))
 	}
 	m.held.Store(&held)
@@ -60,7 +61,7 @@ func (m *Member) liveShares() (shares []*share) {
 	for _, id := range slices.Sorted(maps.Keys(m.shares)) {
 		shares = append(shares, m.shares[id])
 	}
-	slices.SortStableFunc(shares, func(a, b *share) int { return b.slots.Len() - a.slots.Len() })
+	slices.SortStableFunc(shares, func(a, b *share) int { return b.Slots.Len() - a.Slots.Len() })
 	return shares
 }
 
@@ -68,7 +69,7 @@ func (m *Member) liveShares() (shares []*share) {
 func (m *Member) slotsToHold(shares []*share) slots.Set {
 	var claimed slots.Set
 	for _, s := range shares {
-		claimed = claimed.With(&s.slots)
+		claimed = claimed.With(&s.Slots)
 	}
 	notGivenUp := claimed.Without(m.held.Load())
 	return m.assigned.Without(&notGivenUp)
@@ -84,13 +85,13 @@ func (m *Member) remote(held *slots.Set, shares []*share) *aggregate.Remote {
 	}
 	covered := *held
 	for _, s := range shares {
-		for _, origin := range s.primaries {
+		for _, origin := range s.Primaries {
 			remote.Primaries[origin] = true
 		}
-		if s.slots.Without(&covered) != s.slots {
+		if s.Slots.Without(&covered) != s.Slots {
 			continue
 		}
-		covered = covered.With(&s.slots)
+		covered = covered.With(&s.Slots)
 		for name, rollup := range s.rollups {
 			remote.Clusters[name] = aggregate.RemoteCluster{Rollups: append(remote.Clusters[name].Rollups, rollup)}
 		}
@@ -109,7 +110,7 @@ func (m *Member) remote(held *slots.Set, shares []*share) *aggregate.Remote {
 
 // gap says why the fleet's figures cannot be known to be whole, or is empty. It needs m.mu.
 func (m *Member) gap(covered *slots.Set, shares []*share) string {
-	if !slices.ContainsFunc(shares, func(s *share) bool { return s.listHash != m.targets.hash }) {
+	if !slices.ContainsFunc(shares, func(s *share) bool { return s.ListHash != m.targets.hash }) {
 		m.listsAgreedAt = time.Now()
 	}
 	switch {
@@ -130,8 +131,8 @@ func (m *Member) gap(covered *slots.Set, shares []*share) string {
 func (m *Member) awaitsPushes(shares []*share) bool {
 	hasNewSlots := m.hasNewSlots()
 	for _, s := range shares {
-		hasNewSlots = hasNewSlots || s.hasNewSlots
-		if s.hasPushers {
+		hasNewSlots = hasNewSlots || s.HasNewSlots
+		if s.HasPushers {
 			m.othersHadPushersAt = time.Now()
 		}
 	}

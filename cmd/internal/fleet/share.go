@@ -20,15 +20,23 @@ const shareTopic = "share"
 
 // share is one member's rollups, of the instances in some slots.
 type share struct {
-	slots   slots.Set
-	rollups map[string]*metrics.Snapshot
-	// primaries is the aggregate.LocalRollup.Primaries of all its clusters.
-	primaries []string
-	// listHash is that of all the targets that the member knows of, in any slot.
-	listHash uint64
+	shareHeading
+	rollups   map[string]*metrics.Snapshot
+	arrivedAt time.Time
+}
+
+// shareHeading is a share's first line. A native event for each of Clusters follows, in that order.
+// Turbines of different releases share a fleet during an upgrade, so the names in JSON stay as they are.
+type shareHeading struct {
+	Slots    slots.Set `json:"slots"`
+	Clusters []string  `json:"clusters"`
+	// Primaries is the aggregate.LocalRollup.Primaries of all its clusters.
+	Primaries []string `json:"pulled,omitempty"`
+	// ListHash is that of all the targets that the member knows of, in any slot.
+	ListHash uint64 `json:"listing"`
 	// See Member.awaitsPushes.
-	hasNewSlots, hasPushers bool
-	arrivedAt               time.Time
+	HasNewSlots bool `json:"hasNewSlots,omitempty"`
+	HasPushers  bool `json:"hasPushers,omitempty"`
 }
 
 func (m *Member) publishShares(ctx context.Context) {
@@ -48,14 +56,15 @@ func (m *Member) publishShare(body []byte) {
 func (m *Member) ownShare() *share {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s := &share{slots: *m.held.Load(), rollups: map[string]*metrics.Snapshot{}, listHash: m.targets.hash}
-	s.hasNewSlots, s.hasPushers = m.hasNewSlots(), m.hasPushers()
+	heading := shareHeading{Slots: *m.held.Load(), ListHash: m.targets.hash, HasNewSlots: m.hasNewSlots(), HasPushers: m.hasPushers()}
+	s := &share{shareHeading: heading, rollups: map[string]*metrics.Snapshot{}}
 	for _, cluster := range m.options.Aggregator.Clusters() {
 		// A cluster that only others have is left out, or none could ever go.
 		if m.targets.all[cluster.Name()] != nil || cluster.HasSources() {
 			local := cluster.LocalRollup()
+			s.Clusters = append(s.Clusters, cluster.Name())
 			s.rollups[cluster.Name()] = local.Snapshot
-			s.primaries = append(s.primaries, local.Primaries...)
+			s.Primaries = append(s.Primaries, local.Primaries...)
 		}
 	}
 	return s
@@ -80,39 +89,22 @@ func (m *Member) takeShare(message natslink.Message) {
 	})
 }
 
-// shareHeading is a share's first line. A native event for each cluster follows, in this order.
-// Turbines of different releases share a fleet during an upgrade, so the names in JSON stay as they are.
-type shareHeading struct {
-	Slots       slots.Set `json:"slots"`
-	Clusters    []string  `json:"clusters"`
-	Primaries   []string  `json:"pulled,omitempty"`
-	ListHash    uint64    `json:"listing"`
-	HasNewSlots bool      `json:"hasNewSlots,omitempty"`
-	HasPushers  bool      `json:"hasPushers,omitempty"`
-}
-
 func (s *share) encode() []byte {
-	heading := shareHeading{Slots: s.slots, Primaries: s.primaries, ListHash: s.listHash, HasNewSlots: s.hasNewSlots, HasPushers: s.hasPushers}
+	line, _ := json.Marshal(s.shareHeading) // Numbers and strings cannot fail.
 	var events []byte
-	for name, rollup := range s.rollups {
-		heading.Clusters = append(heading.Clusters, name)
-		events = append(events, native.Encode(rollup)...)
+	for _, name := range s.Clusters {
+		events = append(events, native.Encode(s.rollups[name])...)
 	}
-	line, _ := json.Marshal(heading) // Numbers and strings cannot fail.
 	return append(append(line, '\n'), events...)
 }
 
 func decodeShare(body []byte, limits *wire.Limits) (*share, error) {
 	line, events, _ := bytes.Cut(body, []byte("\n"))
-	var heading shareHeading
-	if err := json.Unmarshal(line, &heading); err != nil {
+	s := &share{rollups: map[string]*metrics.Snapshot{}, arrivedAt: time.Now()}
+	if err := json.Unmarshal(line, &s.shareHeading); err != nil {
 		return nil, err
 	}
-	s := &share{
-		slots: heading.Slots, rollups: map[string]*metrics.Snapshot{}, primaries: heading.Primaries, listHash: heading.ListHash,
-		hasNewSlots: heading.HasNewSlots, hasPushers: heading.HasPushers, arrivedAt: time.Now(),
-	}
-	for _, name := range heading.Clusters {
+	for _, name := range s.Clusters {
 		event, rest, found := bytes.Cut(events, []byte("\n\n"))
 		if !found {
 			return nil, errors.New("a share lacks one of its clusters")

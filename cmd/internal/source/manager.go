@@ -80,6 +80,19 @@ func (m *Manager) start(source Source, ended func()) (stop context.CancelFunc) {
 	return stop
 }
 
+// stopAllBut stops and deletes the runners that are not to be kept, and returns their ids by cluster.
+func stopAllBut[S Source](runners map[key]*runner[S], keep func(key) bool) map[string][]string {
+	gone := map[string][]string{}
+	for k, r := range runners {
+		if !keep(k) {
+			gone[k.cluster] = append(gone[k.cluster], k.id)
+			r.stop()
+			delete(runners, k)
+		}
+	}
+	return gone
+}
+
 // SetTargets follows the targets of a list, and no others. Those that stay keep their connections.
 func (m *Manager) SetTargets(list discovery.List) {
 	m.mu.Lock()
@@ -87,14 +100,10 @@ func (m *Manager) SetTargets(list discovery.List) {
 	if m.ctx.Err() != nil {
 		return
 	}
-	gone := map[string][]string{}
-	for k, r := range m.streams {
-		if _, listed := list[k.cluster][k.id]; !listed {
-			gone[k.cluster] = append(gone[k.cluster], k.id)
-			r.stop()
-			delete(m.streams, k)
-		}
-	}
+	gone := stopAllBut(m.streams, func(k key) bool {
+		_, listed := list[k.cluster][k.id]
+		return listed
+	})
 	for cluster, targets := range list {
 		m.updateCluster(cluster, targets, gone[cluster])
 		delete(gone, cluster)
@@ -178,14 +187,7 @@ func (m *Manager) addPusher(k key) (*runner[*pushSource], error) {
 func (m *Manager) KeepPushers(ids aggregate.IDSet) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	gone := map[string][]string{}
-	for k, r := range m.pushers {
-		if !ids.Has(k.id) {
-			gone[k.cluster] = append(gone[k.cluster], k.id)
-			r.stop()
-			delete(m.pushers, k)
-		}
-	}
+	gone := stopAllBut(m.pushers, func(k key) bool { return ids.Has(k.id) })
 	// One update for each cluster, or readers would make a new rollup after each instance.
 	for cluster, ids := range gone {
 		m.aggregator.Update(cluster, nil, ids)
