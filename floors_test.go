@@ -19,7 +19,7 @@ var floors = []struct {
 	{"cmd/turbine", 4}, {"cmd/dashboard", 4}, {"cmd/internal/program", 4}, {"examples", 4},
 	{"cmd/internal", 3},
 	{"aggregate", 2}, {"breaker", 2}, {"stream", 2}, {"web", 2},
-	{"internal", 1},
+	{"internal/varint", -1}, {"internal", 1},
 	{"metrics", 0},
 }
 

@@ -99,6 +99,8 @@ func TestWhoCounts(t *testing.T) {
 			"a turbine that is down is all of its hosts":   {service("x", 1), with(turbine("y", 5, 10), down), totals{1, 1, 5, true}},
 			"a stream hides the push of the same service":  {pusher("x", 1), service("x", 10), totals{10, 1, 0, false}},
 			"the push counts while the stream is down":     {pusher("x", 1), with(service("x", 10), down), totals{1, 1, 1, false}},
+			"one service under two addresses counts once":  {service("x", 1), service("x", 1), totals{1, 1, 0, false}},
+			"and is not missing while one of them works":   {with(service("x", 1), down), service("x", 10), totals{10, 1, 0, false}},
 			"sources without an origin are not the same":   {pusher("", 1), service("", 10), totals{11, 2, 0, false}},
 			"different turbines add up":                    {turbine("x", 2, 1), turbine("y", 3, 10), totals{11, 5, 0, false}},
 			"of one fleet, the turbine with more hosts":    {turbine("x", 2, 1), turbine("x", 3, 10), totals{10, 3, 0, false}},

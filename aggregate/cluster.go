@@ -11,14 +11,15 @@ import (
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// Cluster is the instances whose figures are added together. A stream.Handler can serve it.
+// Cluster is the instances whose figures are added together.
 type Cluster struct {
 	aggregator *Aggregator
 	name       string
 	ctx        context.Context
 	end        context.CancelFunc
-	// localChanged covers the aggregator's own sources, and changed the remote part too.
-	changed, localChanged notify.Signal
+	log        *Log
+	// localChanged covers the aggregator's own sources, and the log's signal the remote part too.
+	localChanged notify.Signal
 
 	// mu guards what follows, and is held during a rollup so that others wait for its result.
 	mu      sync.Mutex
@@ -26,32 +27,37 @@ type Cluster struct {
 	// sortedIDs is nil if the sources have changed since it was made.
 	sortedIDs []string
 	// remote is the aggregator's. Having it here lets a rollup do without the aggregator's lock.
-	remote       *Remote
-	merger       metrics.Merger
+	remote *Remote
+	merger metrics.Merger
+	// These are the last rollups of the sources' states: the aggregator's own, and with the remote ones.
 	local, whole cachedRollup
+	live         cachedLive
 }
 
 // newCluster needs a.mu.
-func newCluster(a *Aggregator, name string) *Cluster {
+func newCluster(l *Log) *Cluster {
 	ctx, end := context.WithCancel(context.Background())
-	return &Cluster{aggregator: a, name: name, ctx: ctx, end: end, sources: map[string]Source{}, remote: a.remote}
+	return &Cluster{aggregator: l.aggregator, name: l.name, log: l, ctx: ctx, end: end, sources: map[string]Source{}, remote: l.aggregator.remote.Load()}
 }
 
 // Name returns the cluster's name.
 func (c *Cluster) Name() string { return c.name }
+
+// Log returns the cluster's deltas.
+func (c *Cluster) Log() *Log { return c.log }
 
 // Context ends when the cluster does.
 func (c *Cluster) Context() context.Context { return c.ctx }
 
 // Changed returns a channel that is closed when a circuit next opens or closes, or an
 // instance comes or goes.
-func (c *Cluster) Changed() <-chan struct{} { return c.changed.Next() }
+func (c *Cluster) Changed() <-chan struct{} { return c.log.Changed() }
 
 // Notify is how a source says that a circuit has opened or closed, or that its figures are gone.
 // It takes no lock.
 func (c *Cluster) Notify() {
 	c.localChanged.Raise()
-	c.changed.Raise()
+	c.log.changed.Raise()
 	c.aggregator.localChanged.Raise()
 }
 
@@ -93,7 +99,7 @@ func (c *Cluster) instances(now time.Time) []Instance {
 			all = append(all, Instance{ID: id, Source: source, Status: status, Counted: status.State == Up})
 		}
 	}
-	skipDuplicateServices(all, c.remote, now)
+	skipDuplicateServices(all, c.name, c.remote, now)
 	skipDuplicateRollups(all, c.origin(), now)
 	return all
 }

@@ -8,12 +8,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/fusebox/fusebox/metrics"
 )
 
 var (
-	errAlsoFollowed = errors.New("counted once, through the stream that is also followed")
-	errLoop         = errors.New("left out, because its figures include this turbine's own: a turbine lists itself, or turbines list each other")
+	errCountedElsewhere = errors.New("counted once, by another turbine, which has the same service under another id")
+	errLoop             = errors.New("left out, because its figures include this turbine's own: a turbine lists itself, or turbines list each other")
 )
 
 func (in *Instance) markDuplicate(reason error) {
@@ -23,23 +25,38 @@ func (in *Instance) markDuplicate(reason error) {
 	in.Counted, in.duplicate = false, true
 }
 
-// skipDuplicateServices counts once a service that both is followed and pushes.
-func skipDuplicateServices(all []Instance, remote *Remote, now time.Time) {
-	primary := map[string]bool{}
+// rankOf orders the ids under which one registry can come. A stream comes before a push.
+func rankOf(id string, secondary bool) uint64 {
+	return xxhash.Sum64String(id)>>1 | uint64(metrics.Flag(secondary))<<63
+}
+
+func (in *Instance) rank() uint64 { return rankOf(in.ID, in.Secondary) }
+
+// skipDuplicateServices counts a registry once, under however many addresses it is followed or pushes.
+func skipDuplicateServices(all []Instance, cluster string, remote *Remote, now time.Time) {
+	hasRegistry := func(in *Instance) bool { return in.Origin != "" && !in.IsRollup }
+	best := make(map[string]*Instance, len(all))
 	for i := range all {
 		in := &all[i]
-		in.primary = in.State == Up && in.Origin != "" && !in.Secondary && !in.IsRollup
-		if in.primary {
-			primary[in.Origin] = true
+		if hasRegistry(in) && in.State == Up && (best[in.Origin] == nil || in.rank() < best[in.Origin].rank()) {
+			best[in.Origin] = in
 		}
 	}
 	for i := range all {
 		in := &all[i]
-		mayHaveDuplicate := in.Secondary || in.AlsoPushes
+		if !hasRegistry(in) {
+			continue
+		}
+		first := best[in.Origin]
+		in.claims = first == in
+		yields, waits := remote.judge(claimOf(cluster, in.Origin), in.rank(), now.Sub(in.Since), in.Secondary || in.AlsoPushes)
 		switch {
-		case in.Secondary && (primary[in.Origin] || remote.hasPrimary(in.Origin)):
-			in.markDuplicate(errAlsoFollowed)
-		case remote != nil && in.Counted && mayHaveDuplicate && now.Sub(in.Since) < remote.PrimaryDelay:
+		// A stream that is down is missing even while its service pushes, so that it gets looked at.
+		case first != nil && first != in && (in.State == Up || in.Secondary || !first.Secondary):
+			in.markDuplicate(fmt.Errorf("counted once: it is the same service as %s", first.ID))
+		case yields:
+			in.markDuplicate(errCountedElsewhere)
+		case waits && in.Counted:
 			in.State, in.Counted = Connecting, false
 		}
 	}

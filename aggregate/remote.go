@@ -1,9 +1,10 @@
 package aggregate
 
 import (
-	"maps"
 	"slices"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/fusebox/fusebox/metrics"
 )
@@ -19,13 +20,22 @@ type Remote struct {
 	LocalIDs IDSet
 	// Clusters exist here even if none of their instances is local.
 	Clusters map[string]RemoteCluster
-	// Primaries is the others' [LocalRollup.Primaries].
-	Primaries map[string]bool
-	// PrimaryDelay is how long news of a primary source takes to get here. An instance that may have a
-	// duplicate is not counted before that.
-	PrimaryDelay time.Duration
+	// Claims has those of each other aggregator. It is the same slice until they change.
+	Claims []Claims
+	// ClaimDelay is how long news of a claim takes to get here. An instance that may have a duplicate is
+	// not counted before that.
+	ClaimDelay time.Duration
 	// Gap says why the rollups cannot be known to be whole, or is empty.
 	Gap string
+}
+
+// Claims is the rank of each registry that an aggregator has in some cluster. Where two have the same one
+// in a cluster under different ids, it counts where its rank is lower.
+type Claims map[uint64]uint64
+
+// claimOf returns the key in [Claims].
+func claimOf(cluster, origin string) uint64 {
+	return xxhash.Sum64String(cluster)*31 + xxhash.Sum64String(origin)
 }
 
 // IDSet is a set of instances' ids. Two sets are compared with ==, so its type must allow that.
@@ -43,8 +53,8 @@ type RemoteCluster struct {
 func (a *Aggregator) SetRemote(remote *Remote) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	localChanged := a.remote == nil || a.remote.LocalIDs != remote.LocalIDs || !maps.Equal(a.remote.Primaries, remote.Primaries)
-	a.remote = remote
+	earlier := a.remote.Swap(remote)
+	localChanged := earlier == nil || earlier.LocalIDs != remote.LocalIDs || !isSameSlice(earlier.Claims, remote.Claims)
 	for name := range remote.Clusters {
 		a.ensureCluster(name)
 	}
@@ -57,6 +67,8 @@ func (a *Aggregator) SetRemote(remote *Remote) {
 	}
 }
 
+func isSameSlice(a, b []Claims) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
+
 func (c *Cluster) setRemote(remote *Remote, localChanged bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -66,7 +78,7 @@ func (c *Cluster) setRemote(remote *Remote, localChanged bool) {
 	case localChanged:
 		c.Notify()
 	case earlier.Gap != remote.Gap || !sameState(earlier.Clusters[c.name], remote.Clusters[c.name]):
-		c.changed.Raise()
+		c.log.changed.Raise()
 	}
 }
 
@@ -78,19 +90,32 @@ func sameState(a, b RemoteCluster) bool {
 
 // Gap returns the last [Remote.Gap].
 func (a *Aggregator) Gap() string {
-	a.mu.RLock()
-	defer a.mu.RUnlock()
-	if a.remote == nil {
+	remote := a.remote.Load()
+	if remote == nil {
 		return ""
 	}
-	return a.remote.Gap
+	return remote.Gap
 }
 
 // These take nil for an aggregator that works alone.
 
 func (r *Remote) isLocal(id string) bool { return r == nil || r.LocalIDs.Has(id) }
 
-func (r *Remote) hasPrimary(origin string) bool { return r != nil && r.Primaries[origin] }
+// judge says whether a registry that a local source has had for some time counts elsewhere, or else must
+// wait until the others have heard that it counts here.
+func (r *Remote) judge(claim, rank uint64, age time.Duration, mayHaveDuplicate bool) (yields, waits bool) {
+	if r == nil {
+		return false, false
+	}
+	for _, claims := range r.Claims {
+		// The same rank is the same id, on its way from one aggregator to another.
+		other, claimed := claims[claim]
+		if claimed && other != rank {
+			yields, mayHaveDuplicate = yields || other < rank, true
+		}
+	}
+	return yields, !yields && mayHaveDuplicate && age < r.ClaimDelay
+}
 
 func (r *Remote) hasCluster(name string) bool {
 	if r == nil {

@@ -25,6 +25,18 @@ func rollups(all ...*m.Snapshot) aggregate.RemoteCluster {
 	return aggregate.RemoteCluster{Rollups: all}
 }
 
+func ownShare(a *aggregate.Aggregator) aggregate.Share {
+	return a.Shares(func(string) bool { return true })[0]
+}
+
+// claimsOf returns what another aggregator would claim for some sources.
+func claimsOf(all sources) []aggregate.Claims {
+	other := aggregate.New()
+	other.SetRemote(remote("wxyz", rollups()))
+	other.Update("shop", all, nil)
+	return []aggregate.Claims{ownShare(other).Claims()}
+}
+
 func TestInstanceThatBecomesRemoteNeverCountsTwice(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		aggregator := aggregate.New()
@@ -34,7 +46,7 @@ func TestInstanceThatBecomesRemoteNeverCountsTwice(t *testing.T) {
 
 		aggregator.SetRemote(remote("a", rollups(figures(2, 110))))
 		assert.Equal(t, totals{111, 3, 0, false}, totalsOf(cluster.Snapshot()))
-		assert.Equal(t, totals{1, 1, 0, false}, totalsOf(cluster.LocalRollup().Snapshot))
+		assert.Equal(t, totals{1, 1, 0, false}, totalsOf(&ownShare(aggregator).Report(m.Position{}, m.UpToNow).Snapshot))
 
 		hole := remote("a", aggregate.RemoteCluster{MissingHosts: 2})
 		hole.Gap = "a share is missing"
@@ -65,17 +77,17 @@ func TestOnlyARemoteChangeOfStateWakesReaders(t *testing.T) {
 func TestPushWaitsForNewsOfItsStreamElsewhere(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		aggregator, shared := aggregate.New(), remote("abc", rollups())
-		shared.PrimaryDelay, shared.Primaries = time.Second, map[string]bool{"followed elsewhere": true}
+		shared.ClaimDelay, shared.Claims = time.Second, claimsOf(sources{"x": service("followed elsewhere", 0)})
 		aggregator.SetRemote(shared)
 		alsoPushes := with(service("followed here", 100), func(s *aggregate.Status) { s.AlsoPushes = true })
 		cluster := aggregator.Update("shop", sources{"a": pusher("followed elsewhere", 1), "b": pusher("only pushes", 10), "c": alsoPushes}, nil)
 		assert.Equal(t, totals{0, 0, 2, false}, totalsOf(cluster.Snapshot()))
-		assert.Equal(t, []string{"followed here"}, cluster.LocalRollup().Primaries, "the others hear of it before it counts")
+		assert.Len(t, ownShare(aggregator).Claims(), 3, "the others hear of it before it counts")
 		time.Sleep(time.Second)
 		assert.Equal(t, totals{110, 2, 0, false}, totalsOf(cluster.Snapshot()))
 
 		later := *shared
-		later.Primaries = map[string]bool{"followed elsewhere": true, "only pushes": true}
+		later.Claims = claimsOf(sources{"x": service("followed elsewhere", 0), "y": service("only pushes", 0)})
 		aggregator.SetRemote(&later)
 		assert.Equal(t, totals{100, 1, 0, false}, totalsOf(cluster.Snapshot()))
 	})

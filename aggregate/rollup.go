@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,15 +17,15 @@ const (
 	maxTiers = 16
 )
 
-// LocalRollup covers the instances that an aggregator has itself. It is what others need for their [Remote].
-type LocalRollup struct {
-	Snapshot *metrics.Snapshot
-	// Primaries is the origins of the services that are followed here and say that they also push.
-	Primaries []string
+// localRollup covers the instances that an aggregator has itself.
+type localRollup struct {
+	snapshot *metrics.Snapshot
+	// claims is empty for an aggregator that works alone.
+	claims Claims
 }
 
 type cachedRollup struct {
-	LocalRollup
+	localRollup
 	madeAt time.Time
 	// changed is the signal's channel from just before the rollup was made.
 	changed <-chan struct{}
@@ -34,43 +35,69 @@ func (r *cachedRollup) isCurrent(now time.Time, changed <-chan struct{}) bool {
 	return changed == r.changed && now.Sub(r.madeAt) < rollupLife
 }
 
+// cachedLive is a snapshot, and what it was made of.
+type cachedLive struct {
+	snapshot, state *metrics.Snapshot
+	window          liveWindow
+}
+
 // Snapshot returns the rollup. Callers share it and must not change it.
 func (c *Cluster) Snapshot() *metrics.Snapshot {
+	state, window := c.state(), c.log.liveWindow()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.live.state != state || c.live.window != window {
+		c.live = cachedLive{withWindow(state, window), state, window}
+	}
+	return c.live.snapshot
+}
+
+func withWindow(state *metrics.Snapshot, window liveWindow) *metrics.Snapshot {
+	live := *state
+	live.Through, live.Partial = time.Unix(window.through, 0), state.Partial || window.partial
+	if len(*window.sums) > 0 {
+		live.Series = slices.Clone(state.Series)
+	}
+	for i := range *window.sums {
+		sum := &(*window.sums)[i]
+		series := live.Find(sum.Kind, sum.Name)
+		if series != nil {
+			series.AddSum(sum)
+		}
+	}
+	return &live
+}
+
+// state returns the rollup with only the windows that sources have stated.
+func (c *Cluster) state() *metrics.Snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.remote == nil {
-		return c.localRollup().Snapshot
+		return c.localRollup().snapshot
 	}
-	now, changed := time.Now(), c.changed.Next()
+	now, changed := time.Now(), c.log.Changed()
 	if c.whole.isCurrent(now, changed) {
-		return c.whole.Snapshot
+		return c.whole.snapshot
 	}
-	local, others := c.localRollup().Snapshot, c.remote.Clusters[c.name]
+	local, others := c.localRollup().snapshot, c.remote.Clusters[c.name]
 	c.merger.Add(local)
 	for _, rollup := range others.Rollups {
 		c.merger.Add(rollup)
 	}
-	c.merger.Add(&metrics.Snapshot{MissingHosts: others.MissingHosts, Partial: c.remote.Gap != ""})
+	c.merger.AddHeading(&metrics.Snapshot{MissingHosts: others.MissingHosts, Partial: c.remote.Gap != ""})
 	whole := c.merger.Take()
 	whole.Origin = local.Origin
-	c.whole = cachedRollup{LocalRollup{Snapshot: whole}, now, changed}
+	c.whole = cachedRollup{localRollup{snapshot: whole}, now, changed}
 	return whole
 }
 
-// LocalRollup returns the rollup without its remote part. Callers share it and must not change it.
-func (c *Cluster) LocalRollup() LocalRollup {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.localRollup()
-}
-
 // localRollup needs c.mu.
-func (c *Cluster) localRollup() LocalRollup {
+func (c *Cluster) localRollup() localRollup {
 	now, changed := time.Now(), c.localChanged.Next()
 	if c.local.isCurrent(now, changed) {
-		return c.local.LocalRollup
+		return c.local.localRollup
 	}
-	var rollup LocalRollup
+	rollup := localRollup{claims: Claims{}}
 	var missing metrics.Snapshot
 	via := map[string]int64{}
 	instances := c.instances(now)
@@ -83,16 +110,17 @@ func (c *Cluster) localRollup() LocalRollup {
 			in.Figures.AddTo(&c.merger)
 		} else if !in.duplicate {
 			missing.MissingHosts += max(1, in.ExpectedHosts)
+			missing.Missing = append(missing.Missing, in.ID)
 			missing.Partial = missing.Partial || in.ExpectedHosts > 1
 		}
-		if in.primary && in.AlsoPushes {
-			rollup.Primaries = append(rollup.Primaries, in.Origin)
+		if in.claims && c.remote != nil {
+			rollup.claims[claimOf(c.name, in.Origin)] = in.rank()
 		}
 	}
-	c.merger.Add(&missing)
-	rollup.Snapshot = c.merger.Take()
-	rollup.Snapshot.Origin, rollup.Snapshot.Via = c.origin(), via
-	via[rollup.Snapshot.Origin] = 0
+	c.merger.AddHeading(&missing)
+	rollup.snapshot = c.merger.Take()
+	rollup.snapshot.Origin, rollup.snapshot.Via = c.origin(), via
+	via[rollup.snapshot.Origin] = 0
 	c.local = cachedRollup{rollup, now, changed}
 	return rollup
 }
@@ -109,11 +137,14 @@ func addVia(via, ofSource map[string]int64) {
 	}
 }
 
-// origin identifies the cluster's rollup, whichever turbine of a fleet serves it. It needs c.mu.
-func (c *Cluster) origin() string {
-	owner := c.aggregator.id
-	if c.remote != nil {
-		owner = c.remote.Origin
+// origin needs c.mu.
+func (c *Cluster) origin() string { return c.aggregator.originOf(c.name, c.remote) }
+
+// originOf identifies a cluster's rollup, whichever turbine of a fleet serves it.
+func (a *Aggregator) originOf(cluster string, remote *Remote) string {
+	owner := a.id
+	if remote != nil {
+		owner = remote.Origin
 	}
-	return strconv.FormatUint(xxhash.Sum64String(c.name), 16) + "@" + owner
+	return strconv.FormatUint(xxhash.Sum64String(cluster), 16) + "@" + owner
 }

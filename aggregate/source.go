@@ -41,7 +41,7 @@ type Status struct {
 	Events, Broken int64
 	LastBroken     error
 
-	// Hosts, Via, Partial and AlsoPushes are those of the snapshot that Figures holds.
+	// Hosts, Via, Partial and AlsoPushes are those of the report that Figures holds.
 	Hosts               int64
 	Via                 map[string]int64
 	Partial, AlsoPushes bool
@@ -54,11 +54,11 @@ type Status struct {
 	Secondary bool
 }
 
-// Figures is the latest snapshot of one instance.
+// Figures is how one instance stands.
 type Figures interface {
-	// AddTo merges in all of it.
+	// AddTo merges in its state, with the windows that it has stated.
 	AddTo(*metrics.Merger)
-	// Series returns a copy of one series, if the instance has it.
+	// Series returns a copy of one series with its whole window, if the instance has it.
 	Series(metrics.Key) (metrics.Series, bool)
 }
 
@@ -69,9 +69,9 @@ type Instance struct {
 	Status
 	// Counted is whether it is in the rollup.
 	Counted bool
-	// primary means that secondary sources of the same origin are duplicates. It holds while the instance
-	// waits out [Remote.PrimaryDelay], so that those have stopped counting before it starts.
-	primary bool
+	// claims means that no other local source is to be preferred for its registry. It holds while the
+	// instance waits out [Remote.ClaimDelay], so that other aggregators have stopped counting it before it starts.
+	claims bool
 	// duplicate means that nothing is missing without it, since another brings the same figures.
 	duplicate bool
 }

@@ -3,14 +3,16 @@ package main
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
-	"math"
+	"hash/maphash"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,10 +25,14 @@ import (
 // flushed on its own as Java does, and no event like the one before it.
 type emitter struct {
 	// frames are made beforehand, or making them would take the CPU that the readers need.
-	frames   [][][]byte
-	sent     atomic.Int64
-	commands int
-	format   string
+	frames [][][]byte
+	seed   maphash.Seed
+	busy   *busyLoad
+	// sent counts a command in each frame that has it, which is an event in Java's format.
+	sent, bytes atomic.Int64
+	backlogAt   atomic.Int64
+	commands    int
+	format      string
 }
 
 const distinctFrames = 31
@@ -45,12 +51,16 @@ func newEmitter(ctx context.Context, args []string) (*emitter, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := emitter{commands: commands, format: args[1]}
+	e := emitter{commands: commands, format: args[1], seed: maphash.MakeSeed()}
 	source := &randomService{rand.New(rand.NewPCG(1, 2)), commands, map[bool]float64{false: 0.7, true: 4}[e.format == wide]}
+	if e.format == native {
+		e.busy = newBusyLoad(source)
+		return &e, nil
+	}
 	for range max(3, min(distinctFrames, 30_000/commands)) {
-		frame := oneFrame(ctx, stream.Handler(source), e.format == native)
+		frame := oneFrame(ctx, stream.Handler(source), false)
 		switch e.format {
-		case java, native, wide, churning:
+		case java, wide, churning:
 		case shuffled:
 			frame = shuffleFields(frame)
 		default:
@@ -77,7 +87,7 @@ func oneFrame(ctx context.Context, handler http.Handler, asNative bool) []byte {
 func streamRequest(ctx context.Context, asNative bool) *http.Request {
 	request := httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil)
 	if asNative {
-		request.Header.Set("Fusebox-Encoding", "native-1")
+		request.Header.Set("Fusebox-Encoding", "native-2")
 	}
 	return request
 }
@@ -105,12 +115,23 @@ func repeatFixture(name string, commands int) (out []byte, err error) {
 
 func (e *emitter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Path == "/sent" {
-		_, _ = fmt.Fprint(w, e.sent.Load())
+		_ = json.NewEncoder(w).Encode(sentSoFar{e.sent.Load(), e.bytes.Load(), time.Since(time.Unix(0, e.backlogAt.Load()))})
+		return
+	}
+	// Instances do not tick together. A request for the older part of a backlog has no ticks.
+	if r.Header.Get("Fusebox-Backlog") == "" || r.Header.Get("Fusebox-Backlog") == "later" {
+		time.Sleep(rand.N(stream.DefaultInterval))
+	} else {
+		e.backlogAt.Store(time.Now().UnixNano())
+	}
+	if e.busy != nil {
+		service := &busyService{busyLoad: e.busy, origin: maphash.String(e.seed, r.URL.Path), onReport: func() { e.sent.Add(int64(e.commands)) }}
+		r.Header.Set("Fusebox-Encoding", "native-2")
+		stream.Handler(service).ServeHTTP(countingWriter{w, &e.bytes}, r)
 		return
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	control := http.NewResponseController(w)
-	time.Sleep(rand.N(stream.DefaultInterval))
 	tick := time.NewTicker(stream.DefaultInterval)
 	defer tick.Stop()
 	// One connection in twenty ends each second.
@@ -128,6 +149,28 @@ func (e *emitter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 }
+
+type sentSoFar struct {
+	Events, Bytes int64
+	// SinceBacklog is how long ago the older part of a backlog was last sent.
+	SinceBacklog time.Duration
+}
+
+func (s *sentSoFar) read(ctx context.Context, targets []string) error {
+	return getJSON(ctx, strings.TrimSuffix(targets[0], "0")+"sent", s)
+}
+
+type countingWriter struct {
+	http.ResponseWriter
+	bytes *atomic.Int64
+}
+
+func (w countingWriter) Write(p []byte) (int, error) {
+	w.bytes.Add(int64(len(p)))
+	return w.ResponseWriter.Write(p)
+}
+
+func (w countingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // randomService makes snapshots with figures like those of a service under load.
 type randomService struct {
@@ -161,16 +204,14 @@ func (s *randomService) Snapshot() *metrics.Snapshot {
 		} {
 			series.Settings.Include(id, int64(value))
 		}
-		for c := range metrics.NumRates {
-			series.Rates.Set(c, float64(counts[c]), metrics.DefaultWindow)
-		}
+		series.SetRates(metrics.DefaultWindow)
 		var function, total metrics.Recorder
 		for range 200 {
-			took := int64(float64(5000*(1+i%20)) * math.Exp(s.spread*s.random.NormFloat64()))
+			took := s.latency(i)
 			function.Record(took, 1)
 			total.Record(took+s.random.Int64N(2000), 1)
 		}
-		series.Histogram, series.TotalLatency = metrics.Collect(&function), metrics.Collect(&total)
+		series.Histogram, series.TotalLatency = function.Histogram(), total.Histogram()
 	}
 	return snapshot
 }

@@ -7,10 +7,11 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/fusebox/fusebox/internal/launch"
+	"github.com/fusebox/fusebox/metrics"
+	"github.com/fusebox/fusebox/stream"
 )
 
 const (
@@ -26,7 +27,12 @@ type fleet struct {
 func (f fleet) String() string { return fmt.Sprintf("%d x %d, %s", f.instances, f.commands, f.format) }
 
 // cost is what a process spent on one slice.
-type cost struct{ microsPerEvent, peakMB float64 }
+type cost struct {
+	microsPerEvent, bytesPerEvent, peakMB float64
+	// wholeAfter is how long a turbine took to have the live figures of every instance, and caughtUpAfter
+	// their last minute too.
+	wholeAfter, caughtUpAfter time.Duration
+}
 
 // compared is medians over some rounds, but for the memory, which is the highest.
 type compared struct {
@@ -62,7 +68,7 @@ func benchFleet(ctx context.Context, r *report) error {
 func benchFormats(ctx context.Context, r *report) error {
 	r.row(fleetHeadings[:5]...)
 	for _, f := range []fleet{
-		{50, 20, java}, {10, 1000, java}, {500, 20, native}, {10, 1000, native}, {500, 20, shuffled}, {500, 20, wide}, {500, 20, churning},
+		{50, 20, java}, {10, 1000, java}, {10, 1000, native}, {500, 20, shuffled}, {500, 20, wide}, {500, 20, churning},
 		{500, 20, "hystrix-go"}, {500, 20, "opossum"}, {500, 20, "envoy"}, {500, 20, "turbine1"}, {500, 20, "turbine2"},
 	} {
 		c, err := f.compare(ctx, "turbine", 1)
@@ -126,12 +132,25 @@ func (f fleet) measure(ctx context.Context, targets []string, reader string) (co
 		go func() { fail(get(ctx, http.DefaultClient, server.URL()+"/turbine.stream", discard)) }()
 	}
 
-	var events [2]int64
+	began := time.Now()
+	var wholeAfter, caughtUpAfter time.Duration
+	if reader == "turbine" && f.format == native {
+		err = awaitHosts(ctx, server, f.instances)
+		wholeAfter = time.Since(began)
+		if err := cmp.Or(err, awaitBacklogs(ctx, targets)); err != nil {
+			return cost{}, err
+		}
+		caughtUpAfter = time.Since(began)
+	}
+
+	var sent [2]sentSoFar
 	var cpu [2]time.Duration
+	var at [2]time.Time
 	for i, wait := range []time.Duration{warmUp + time.Duration(f.instances)*time.Millisecond/2, fleetSlice} {
 		time.Sleep(wait)
+		at[i] = time.Now()
 		cpu[i], err = cpuTime(server.Process.Pid)
-		if err := errors.Join(err, getJSON(ctx, strings.TrimSuffix(targets[0], "0")+"sent", &events[i])); err != nil {
+		if err := errors.Join(err, sent[i].read(ctx, targets)); err != nil {
 			return cost{}, err
 		}
 	}
@@ -139,7 +158,13 @@ func (f fleet) measure(ctx context.Context, targets []string, reader string) (co
 	if err == nil && reader == "turbine" {
 		err = f.checkRollup(ctx, server)
 	}
-	return cost{float64((cpu[1] - cpu[0]).Microseconds()) / float64(events[1]-events[0]), peak / 1e6}, err
+	events := float64(sent[1].Events - sent[0].Events)
+	bytesPerEvent := float64(sent[1].Bytes-sent[0].Bytes) / events
+	// A busy service sends half as many frames as Java does, so its CPU is given for each of Java's.
+	if f.format == native {
+		events = float64(f.instances*f.commands) * float64(at[1].Sub(at[0])) / float64(stream.DefaultInterval)
+	}
+	return cost{float64((cpu[1] - cpu[0]).Microseconds()) / events, bytesPerEvent, peak / 1e6, wholeAfter, caughtUpAfter}, err
 }
 
 // checkRollup makes sure that the turbine was not fast by leaving something out.
@@ -151,6 +176,9 @@ func (f fleet) checkRollup(ctx context.Context, turbine *launch.Server) error {
 	for _, command := range reply.Commands {
 		if (command.Hosts < int64(f.instances) && f.format != churning) || command.Latency.P99Ms == nil {
 			return fmt.Errorf("incomplete rollup: %+v", command)
+		}
+		if made := int64(f.instances) * int64(metrics.DefaultWindow/busyCallEvery); f.format == native && command.Calls != made {
+			return fmt.Errorf("the rollup has %d of %d calls", command.Calls, made)
 		}
 	}
 	if len(reply.Commands) != f.commands {

@@ -112,7 +112,7 @@ func awaitHosts(ctx context.Context, server *launch.Server, hosts int) error {
 		if err := getJSON(ctx, server.URL()+"/api/v1/clusters", &fleet); err != nil {
 			return err
 		}
-		if len(fleet.Clusters) > 0 && fleet.Clusters[0].Hosts == int64(hosts) && fleet.Clusters[0].Commands > 0 {
+		if len(fleet.Clusters) > 0 && fleet.Clusters[0].Hosts == int64(hosts) && fleet.Clusters[0].Commands > 0 && !fleet.Clusters[0].Partial {
 			return nil
 		}
 	}

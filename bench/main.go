@@ -27,6 +27,7 @@ var sections = []struct {
 	{"survey", benchSurvey},
 	{"stream", benchStream},
 	{"fleet", benchFleet},
+	{"native", benchNative},
 	{"formats", benchFormats},
 	{"freshness", benchFreshness},
 	{"recovery", benchRecovery},

@@ -40,13 +40,13 @@ func benchMemory(ctx context.Context, r *report) error {
 	return nil
 }
 
-// keepBusy fills a whole window with calls whose times spread over two decades.
+// keepBusy fills a whole backlog with calls whose times spread over two decades.
 func keepBusy(ctx context.Context, command *breaker.Command) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	tick := time.NewTicker(10 * time.Millisecond)
 	defer tick.Stop()
-	for i := 0; i < 1100 && ctx.Err() == nil; i++ {
+	for i := 0; i < 7000 && ctx.Err() == nil; i++ {
 		<-tick.C
 		calls.Go(func() {
 			_, _ = breaker.DoWithFallback(ctx, command, func(ctx context.Context) (int, error) {

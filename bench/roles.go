@@ -41,7 +41,7 @@ func runRole(ctx context.Context, listen string, args []string) error {
 
 // readAll sizes its buffers as turbine does, so that the floor gains as much from them.
 func readAll(ctx context.Context, fail func(error), urls []string, read func(io.Reader) error) {
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, ReadBufferSize: 16 << 10, WriteBufferSize: 1 << 10}}
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, ReadBufferSize: 4 << 10, WriteBufferSize: 1 << 10}}
 	for _, url := range urls {
 		go func() {
 			var err error

@@ -200,10 +200,6 @@ func TestHookHearsEveryChangeInOrder(t *testing.T) {
 			"Get open to half-open", "Get half-open to closed", "Get closed to open",
 		}, heard)
 		assert.Contains(f, f.log.String(), "careless hook")
-		var opens []bool
-		for _, transition := range f.reg.Snapshot().Transitions {
-			opens = append(opens, transition.Open)
-		}
-		assert.Equal(f, []bool{true, false, true}, opens)
+		assert.Equal(f, []bool{true, false, true}, f.transitions())
 	})
 }

@@ -170,7 +170,7 @@ func (c *collapserCore) applySettings() {
 	c.settings.Store(v)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.window.resize(v, c.registry.now())
+	c.window.resize(c.registry, v)
 }
 
 func (c *collapserCore) count(add func(*bucket)) {

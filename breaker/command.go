@@ -17,7 +17,7 @@ type Command struct {
 	registry *Registry
 	settings atomic.Pointer[commandSettings]
 	// bufferShortCircuitsUntil is the time until which a short circuit may be counted without the lock.
-	// It is at most the end of the window's newest bucket.
+	// It is at most the end of the window's open bucket.
 	bufferShortCircuitsUntil atomic.Int64
 	shortCircuits            shortCircuitCounter
 	circuit                  circuit

@@ -149,3 +149,13 @@ func slowCopy(d time.Duration) fallback {
 		return "copy", nil
 	}
 }
+
+// transitions returns whether each of the last minute's was an opening.
+func (f *fixture) transitions() (opens []bool) {
+	for d := range f.reg.Deltas(metrics.Position{}, f.reg.Report(metrics.Position{}, metrics.UpToNow).Position) {
+		for _, transition := range d.Transitions {
+			opens = append(opens, transition.Open)
+		}
+	}
+	return opens
+}

@@ -1,7 +1,6 @@
 package breaker
 
 import (
-	"slices"
 	"sync"
 	"time"
 
@@ -33,35 +32,55 @@ func (r *Registry) OnStateChange(hook func(StateChange)) {
 // Changed returns a channel that is closed at the next change of any command's state.
 func (r *Registry) Changed() <-chan struct{} { return r.transitions.changed.Next() }
 
-// transitionLog holds a registry's hooks, and the recent openings and closings that snapshots carry.
+// transitionLog holds a registry's hooks, and the recent openings and closings that deltas carry.
 type transitionLog struct {
 	changed notify.Signal
 
 	// mu protects the fields below. No other lock is taken while it is held.
-	mu      sync.Mutex
-	hooks   []func(StateChange)
-	seq     int64
-	entries []metrics.Transition
+	mu    sync.Mutex
+	hooks []func(StateChange)
+	// entries is oldest first, and is only appended to and cut at the front.
+	entries []transition
+}
+
+type transition struct {
+	at      time.Duration
+	command string
+	open    bool
 }
 
 // record signals every change, but logs only those to or from the closed state that took effect.
-func (l *transitionLog) record(change StateChange) {
+func (l *transitionLog) record(r *Registry, change StateChange) {
 	defer l.changed.Raise()
 	if change.ObserveOnly || (change.From != Closed && change.To != Closed) {
 		return
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.seq = metrics.NextSeq(l.seq, change.At)
-	l.entries = metrics.RecentTransitions(append(l.entries, metrics.Transition{
-		Seq: l.seq, Command: change.Command, Open: change.To != Closed, At: change.At,
-	}), change.At)
+	// It must not fall before a report that has been made without it.
+	at := max(r.now().Truncate(time.Microsecond), r.reports.lastReport())
+	if len(l.entries) > 0 {
+		at = max(at, l.entries[len(l.entries)-1].at+time.Microsecond)
+	}
+	l.entries = append(l.entries, transition{at, change.Command, change.To != Closed})
+	for l.entries[0].at < at-metrics.Backlog-time.Second {
+		l.entries = l.entries[1:]
+	}
 }
 
-func (l *transitionLog) recent() []metrics.Transition {
+func (l *transitionLog) recent() []transition {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.Clone(metrics.RecentTransitions(l.entries, time.Now()))
+	return l.entries
+}
+
+// last returns the time of the latest transition, or 0.
+func (l *transitionLog) last() time.Duration {
+	entries := l.recent()
+	if len(entries) == 0 {
+		return 0
+	}
+	return entries[len(entries)-1].at
 }
 
 func (l *transitionLog) currentHooks() []func(StateChange) {
@@ -88,7 +107,7 @@ func (c *Command) queueChange(last *State, state State, observeOnly bool) {
 	change := StateChange{Command: c.name, From: *last, To: state, At: time.Now(), ObserveOnly: observeOnly}
 	*last = state
 	c.pendingChanges = append(c.pendingChanges, change)
-	c.registry.transitions.record(change)
+	c.registry.transitions.record(c.registry, change)
 }
 
 func (c *Command) runHooks() {

@@ -54,7 +54,7 @@ func TestDisabledCircuitIgnoresErrorsAndForcing(t *testing.T) {
 		f.repeat(50, fail)
 		require.NoError(f, f.do(succeed))
 		assert.EqualValues(f, 50, f.series().Counts[m.Failure])
-		assert.Empty(f, f.reg.Snapshot().Transitions)
+		assert.Empty(f, f.transitions())
 	})
 }
 

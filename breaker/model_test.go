@@ -95,6 +95,24 @@ func (c *model) count(matches func(modelCall) bool) (n int) {
 	return n
 }
 
+// inWindow returns how many calls with an outcome the last 10 s have. That is exact, except while the start
+// of the window lies among the calls of one second.
+func (c *model) inWindow(outcome m.Outcome) (fewest, most int64) {
+	start := c.now - 10*time.Second
+	var someLeft, someStay bool
+	for _, call := range c.ended {
+		if call.at/time.Second == start/time.Second {
+			someLeft, someStay = someLeft || call.at <= start, someStay || call.at > start
+		}
+	}
+	for _, call := range c.ended {
+		uncertain := someLeft && someStay && call.at/time.Second == start/time.Second
+		fewest += m.Flag(call.outcome == outcome && call.at > start && !uncertain)
+		most += m.Flag(call.outcome == outcome && (call.at > start || uncertain))
+	}
+	return fewest, most
+}
+
 func TestCircuitAgreesWithAModel(t *testing.T) {
 	endings := map[m.Outcome]work{m.Success: succeed, m.Failure: fail, m.BadRequest: badInput, m.Cancelled: ignored}
 	outcomes := rapid.SampledFrom([]m.Outcome{m.Success, m.Success, m.Failure, m.Failure, m.Failure, m.BadRequest, m.Cancelled})
@@ -160,7 +178,8 @@ func TestCircuitAgreesWithAModel(t *testing.T) {
 					counts := series.Counts
 					require.EqualValues(t, want.running, series.Levels.Active)
 					for _, outcome := range []m.Outcome{m.Success, m.Failure, m.BadRequest, m.Cancelled, m.ShortCircuited, rejected} {
-						require.EqualValues(t, want.count(func(call modelCall) bool { return call.outcome == outcome }), counts[outcome], outcome)
+						fewest, most := want.inWindow(outcome)
+						require.True(t, fewest <= counts[outcome] && counts[outcome] <= most, "%s: %d is outside %d to %d", outcome, counts[outcome], fewest, most)
 					}
 				},
 			})

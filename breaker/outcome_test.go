@@ -308,7 +308,7 @@ func TestObserveOnlyRefusesNothing(t *testing.T) {
 		assert.Equal(f, breaker.Closed, f.command.State())
 		assert.True(f, f.command.WouldBeOpen())
 		assert.Equal(f, []int64{0, 1}, []int64{f.series().Levels.OpenHosts, f.series().Levels.WouldOpenHosts})
-		assert.Empty(f, f.reg.Snapshot().Transitions)
+		assert.Empty(f, f.transitions())
 
 		require.NoError(f, f.command.Configure(breaker.ObserveOnly(false)))
 		require.ErrorIs(f, f.do(succeed), breaker.ErrOpen)

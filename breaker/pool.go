@@ -79,7 +79,7 @@ func (p *pool) applySettings(r *Registry) {
 		p.maxSize = max(p.maxSize, v.number(setting.MaximumSize))
 	}
 	p.settings = v
-	p.window.resize(v, r.now())
+	p.window.resize(r, v)
 	p.grantUpTo(p.coreSize)
 }
 
@@ -92,7 +92,12 @@ func (p *pool) currentMaxSize() int64 {
 // lockAndAdvance takes p.mu and brings the window up to now.
 func (p *pool) lockAndAdvance(now time.Duration) {
 	p.mu.Lock()
-	if now >= p.window.endsAt {
+	p.advanceAndFlush(now)
+}
+
+// advanceAndFlush needs p.mu. A pool buffers nothing.
+func (p *pool) advanceAndFlush(now time.Duration) {
+	if p.window.isOver(now) {
 		p.window.advance(now)
 		p.window.notePeak(p.active)
 	}
@@ -128,7 +133,7 @@ func (p *pool) acquire(now time.Duration, enforced bool) (acquired bool, t *tick
 		p.countStart(now)
 		return true, nil
 	}
-	p.window.current().counts[metrics.Refused]++
+	p.window.bucketFor(now).counts[metrics.Refused]++
 	return false, nil
 }
 

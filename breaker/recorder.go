@@ -142,15 +142,21 @@ func (c *Command) recordFallbackUnderLock(a *attempt, slot *fastSlot, outcome me
 
 // count adds events that do not concern the circuit, such as cache hits.
 func (c *Command) count(event metrics.Outcome, n int64) {
-	c.lockAndAdvance(c.registry.now())
+	now := c.registry.now()
+	c.lockAndAdvance(now)
 	defer c.mu.Unlock()
-	c.window.current().counts[event] += n
+	c.window.bucketFor(now).counts[event] += n
 }
 
 // lockAndAdvance takes c.mu and brings the window up to now.
 func (c *Command) lockAndAdvance(now time.Duration) {
 	c.mu.Lock()
-	if now < c.window.endsAt {
+	c.advance(now)
+}
+
+// advance needs c.mu.
+func (c *Command) advance(now time.Duration) {
+	if !c.window.isOver(now) {
 		return
 	}
 	c.flush()
@@ -198,7 +204,7 @@ func (c *Command) flushFallbacks() {
 		b := c.window.current()
 		// A sample has the time of its short circuit. After a slow fallback that may be before this bucket
 		// began, and it must then not widen the bucket's span.
-		if last.endedAt >= c.window.endsAt-c.window.bucketWidth() {
+		if last.endedAt >= c.window.advancedTo {
 			b = c.window.bucketFor(last.endedAt)
 		}
 		b.counts[metrics.FallbackSuccess] += times

@@ -18,7 +18,7 @@ import (
 type Registry struct {
 	// clock gives all times in this package.
 	clock       clock.Clock
-	id          string
+	id          uint64
 	defaults    optionList
 	defaultsErr error
 	logger      atomic.Pointer[slog.Logger]
@@ -26,6 +26,7 @@ type Registry struct {
 	// groupFallbacks is replaced, never changed.
 	groupFallbacks atomic.Pointer[map[fallbackKey]any]
 	transitions    transitionLog
+	reports        reportLog
 	// pushers counts the pushes of this registry that are running.
 	pushers atomic.Int64
 
@@ -35,6 +36,9 @@ type Registry struct {
 	commands   []*Command
 	pools      map[string]*pool
 	collapsers map[string]*collapserCore
+	// version rises with each change of commands or settings. series is nil if it has not been listed since.
+	version int64
+	series  []*series
 	// properties holds one entry for each source, from the weakest.
 	properties []*Properties
 	// poolConfigurations holds the pool options that commands were given through Configure, oldest
@@ -60,7 +64,7 @@ const (
 func NewRegistry(defaults ...Option) *Registry {
 	return &Registry{
 		clock:              clock.New(),
-		id:                 fmt.Sprintf("%016x", rand.Uint64()),
+		id:                 rand.Uint64(),
 		defaults:           slices.Clone(defaults),
 		defaultsErr:        optionList(defaults).validate(setting.OfCommand | setting.OfPool | setting.OfCollapser | setting.OfRegistry),
 		pools:              map[string]*pool{},
@@ -222,7 +226,8 @@ func (r *Registry) warn(message string, args ...any) {
 // unlockAndLog releases r.mu after a change of commands or settings, and then logs its warnings.
 func (r *Registry) unlockAndLog() {
 	warnings := r.warnings
-	r.warnings = nil
+	r.warnings, r.series = nil, nil
+	r.version++
 	r.mu.Unlock()
 	for _, w := range warnings {
 		r.log().Warn(w.message, w.args...)

@@ -154,7 +154,7 @@ func (c *Command) applySettings() {
 	now := r.now()
 	c.flush()
 	c.stopBuffering()
-	if c.window.resize(s.settingValues, now) {
+	if c.window.resize(r, s.settingValues) {
 		c.circuit.stats = circuitStats{}
 	}
 	c.circuit.reconfigure(s.settingValues)

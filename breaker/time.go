@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Within this package, a point in time is a time.Duration since the registry was made. That is
+// Within this package, a point in time is a time.Duration since the second in which the registry was made. That is
 // cheaper to read than a time.Time, and fits in an atomic integer.
 const (
 	// never is later than any deadline, yet small enough that adding two durations to it cannot overflow.

@@ -2,142 +2,202 @@ package breaker
 
 import (
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// window is the rolling window of metrics: a ring of buckets, including the one being filled. It
-// advances only when it is used, and allocates a bucket only when something happens in it. The lock
-// of its command, pool or collapser protects it.
+// window is the recent events of a command, pool or collapser, whose lock protects it. They are counted
+// in an open bucket. That is packed at the end of each second and of each step of the rolling window, and
+// for each report. What was packed serves both the rolling window and the last minute's deltas.
+//
+// A window advances only when it is used, and allocates only when something happens in it.
 type window struct {
-	length  time.Duration
-	endsAt  time.Duration // of the newest bucket
-	newest  int
-	buckets []*bucket
-	expired *expiredBuckets // nil until a bucket has left
+	registry *Registry
+	// The rolling window is length long, and moves in steps.
+	length, step time.Duration
+	// endsAt is when the open bucket must be packed. It is longAgo while the window is idle.
+	endsAt time.Duration
+	// advancedTo is the latest time that the window has been given.
+	advancedTo time.Duration
+	open       *bucket
+	packed     *packedEvents
+	// idleSince is when a report found nothing left in the window, and never while it is in use. Reports
+	// read it without the lock, and so pass over idle windows at almost no cost.
+	idleSince atomic.Int64
 }
 
-// expiredBuckets is what is kept of the buckets that have left a window.
-type expiredBuckets struct {
+type packedEvents struct {
 	totals metrics.Counts
-	// lastCounts and lastSpan belong to the bucket that expired last. fillRates needs them.
-	lastCounts [metrics.NumRates]int64
-	lastSpan   span
+	// steps is oldest first, and leaves out those in which nothing happened.
+	steps []windowStep
+	// pieces is oldest first, and is only appended to and cut at the front, so that a reader can keep a
+	// copy of the slice. unfinished becomes the next piece.
+	pieces     []piece
+	unfinished metrics.Tally
 }
 
-// span is when a bucket's first and last events came, in 65,535ths of its width.
-type span struct{ first, last uint16 }
-
-type bucket struct {
-	counts metrics.Counts
-	peak   int32
-	span   span
-	// There are two latencies: the function's, and the total with queueing and the fallback. For most
-	// calls they are equal, so they are recorded once, in functionAndTotal.
-	functionAndTotal, functionOnly, totalOnly metrics.Recorder
+type windowStep struct {
+	start   time.Duration
+	span    span
+	peak    int32
+	tallies []metrics.Tally
 }
 
-// countFallback counts a fallback's outcome, and the error that the caller got if it did not
-// succeed. It ignores fallbackPending and noFallbackNeeded.
-func (b *bucket) countFallback(outcome metrics.Outcome, times int64) {
-	if outcome >= metrics.NumOutcomes {
-		return
-	}
-	b.counts[outcome] += times
-	if outcome != metrics.FallbackSuccess && outcome != metrics.ErrorReturned {
-		b.counts[metrics.ErrorReturned] += times
-	}
+// piece is a window's part of one delta. It ends with a second or at a report.
+type piece struct {
+	end    time.Duration
+	tally  metrics.Tally
+	stated bool
 }
 
-// recordLatency records an attempt's latencies. If a fallback is still to run, the total is recorded
-// after that instead.
-func (b *bucket) recordLatency(a *attempt, fallbackPending bool) {
-	function := int64(micros(a.latency))
-	queued := a.startedAt - a.requestedAt
-	switch {
-	case fallbackPending:
-		b.functionOnly.Record(function, 1)
-	case queued != 0:
-		b.functionOnly.Record(function, 1)
-		b.totalOnly.Record(int64(micros(queued+a.latency)), 1)
-	default:
-		b.functionAndTotal.Record(function, 1)
-	}
-}
-
-// resize empties the window if its settings have changed, and reports whether they have.
-func (w *window) resize(v *settingValues, now time.Duration) bool {
+// resize empties the rolling window if its settings have changed, and reports whether they have.
+func (w *window) resize(r *Registry, v *settingValues) bool {
 	length := v.duration(setting.Window)
-	buckets := int(v.number(setting.WindowBuckets))
-	if length == w.length && buckets == len(w.buckets) {
+	step := length / time.Duration(v.number(setting.WindowBuckets))
+	switch {
+	case w.registry == nil:
+		w.registry, w.endsAt = r, longAgo
+	case length == w.length && step == w.step:
 		return false
+	case !w.isIdle():
+		w.advance(r.now())
+		w.pack()
+		w.endsAt = min(w.endsAt, w.advancedTo.Truncate(step)+step)
+		if w.packed != nil {
+			w.packed.steps = nil
+		}
 	}
-	for i := range w.buckets {
-		w.drop(i)
-	}
-	w.forgetLastExpired()
-	*w = window{length: length, buckets: make([]*bucket, buckets), expired: w.expired}
-	w.endsAt = now + w.bucketWidth()
+	w.length, w.step = length, step
 	return true
 }
 
-func (w *window) bucketWidth() time.Duration { return w.length / time.Duration(len(w.buckets)) }
+func (w *window) isIdle() bool { return w.endsAt == longAgo }
 
-// advance drops the buckets that are too old at now.
+// isStated reports whether readers cannot make this window by adding up whole seconds.
+func (w *window) isStated() bool { return w.length != metrics.DefaultWindow }
+
+// isOver reports whether the window must advance before it counts an event at now.
+func (w *window) isOver(now time.Duration) bool { return now >= w.endsAt }
+
+// advance packs the open bucket if it has ended by now, and drops what is too old.
 func (w *window) advance(now time.Duration) {
-	if now < w.endsAt {
+	switch {
+	case !w.isOver(now):
 		return
+	case w.isIdle():
+		// Reports have passed this window over, so an event that was slow to get here must not count as
+		// from before them.
+		w.idleSince.Store(int64(never))
+		now = max(now, w.registry.now(), w.registry.reports.lastReport())
+	default:
+		w.pack()
+		if now >= w.secondEnd() {
+			w.finishPiece(w.secondEnd())
+		}
 	}
-	steps := (now-w.endsAt)/w.bucketWidth() + 1
-	w.endsAt += steps * w.bucketWidth()
-	for range min(steps, time.Duration(len(w.buckets)+1)) {
-		w.newest = (w.newest + 1) % len(w.buckets)
-		w.forgetLastExpired()
-		w.drop(w.newest)
+	w.advancedTo = now
+	w.endsAt = min(w.secondEnd(), now.Truncate(w.step)+w.step)
+	if w.packed != nil {
+		w.packed.drop(now-w.length, now-metrics.Backlog-2*time.Second)
 	}
 }
 
-func (w *window) drop(i int) {
-	b := w.buckets[i]
+// secondEnd returns the end of the second that the open bucket is in.
+func (w *window) secondEnd() time.Duration { return w.advancedTo.Truncate(time.Second) + time.Second }
+
+func (p *packedEvents) drop(stepsUpTo, piecesUpTo time.Duration) {
+	for len(p.steps) > 0 && p.steps[0].span.last <= stepsUpTo {
+		p.steps[0], p.steps = windowStep{}, p.steps[1:]
+	}
+	for len(p.pieces) > 0 && p.pieces[0].end <= piecesUpTo {
+		p.pieces = p.pieces[1:]
+	}
+}
+
+// pack empties the open bucket.
+func (w *window) pack() {
+	b := w.open
 	if b == nil {
 		return
 	}
-	if w.expired == nil {
-		w.expired = new(expiredBuckets)
+	tally := b.tally()
+	if tally == "" && b.peak == 0 {
+		w.open = nil
+		return
 	}
-	for c, n := range &b.counts {
-		w.expired.totals[c] += n
+	if w.packed == nil {
+		w.packed = new(packedEvents)
 	}
-	copy(w.expired.lastCounts[:], b.counts[:])
-	w.expired.lastSpan = b.span
-	w.buckets[i] = nil
+	p, start := w.packed, w.advancedTo.Truncate(w.step)
+	if len(p.steps) == 0 || p.steps[len(p.steps)-1].start != start {
+		p.steps = append(p.steps, windowStep{start: start, span: emptySpan})
+	}
+	step := &p.steps[len(p.steps)-1]
+	step.peak, step.span = max(step.peak, b.peak), step.span.with(w.openSpan())
+	const mostTallies = 8
+	step.tallies = append(step.tallies, tally)
+	if len(step.tallies) > mostTallies {
+		step.tallies = []metrics.Tally{metrics.AddTallies(step.tallies...)}
+	}
+	p.totals.Add(&b.counts)
+	p.unfinished = metrics.AddTallies(p.unfinished, tally)
+	b.reset()
 }
 
-func (w *window) forgetLastExpired() {
-	if w.expired != nil {
-		clear(w.expired.lastCounts[:])
+// openSpan allows for events that came without a time, or with one from before the open bucket's step.
+func (w *window) openSpan() span {
+	s, start := w.open.span, w.advancedTo.Truncate(w.step)
+	if s.last < start {
+		return span{w.advancedTo, w.advancedTo}
+	}
+	return span{max(s.first, start), s.last}
+}
+
+func (w *window) finishPiece(end time.Duration) {
+	p := w.packed
+	if p != nil && p.unfinished != "" {
+		p.pieces, p.unfinished = append(p.pieces, piece{end, p.unfinished, w.isStated()}), ""
 	}
 }
 
-// position returns how far now is into the newest bucket, in the units of a span.
-func (w *window) position(now time.Duration) uint16 {
-	return uint16(math.MaxUint16 * max(0, 1-float64(w.endsAt-now)/float64(w.bucketWidth())))
+// cut ends a piece at a report's time, to which the window has been advanced.
+func (w *window) cut(at time.Duration) {
+	// A call may have taken the window into a later second, whose events belong to a later report.
+	if w.secondEnd()-time.Second < at {
+		w.pack()
+		w.finishPiece(at)
+	}
 }
 
-// bucketFor returns the newest bucket, with its span widened to include an event at now.
+func (w *window) isEmpty() bool {
+	p := w.packed
+	return w.open == nil && (p == nil || (len(p.steps) == 0 && len(p.pieces) == 0 && p.unfinished == ""))
+}
+
+// becomeIdle is for a window that is empty, and into which nothing can be counted without advancing it.
+func (w *window) becomeIdle(at time.Duration) {
+	w.endsAt = longAgo
+	w.idleSince.Store(int64(at))
+	if w.packed != nil {
+		w.packed.steps, w.packed.pieces = nil, nil
+	}
+}
+
+// bucketFor returns the open bucket, with its span widened to include an event at now.
 func (w *window) bucketFor(now time.Duration) *bucket {
-	b, at := w.current(), w.position(now) // As two statements, this is too large to be inlined.
-	b.span = span{min(b.span.first, at), max(b.span.last, at)}
+	b := w.current()
+	b.span = b.span.with(span{now, now})
 	return b
 }
 
 func (w *window) current() *bucket {
-	if w.buckets[w.newest] == nil {
-		w.buckets[w.newest] = &bucket{span: span{first: math.MaxUint16}}
+	if w.open == nil {
+		w.open = &bucket{span: emptySpan}
 	}
-	return w.buckets[w.newest]
+	return w.open
 }
 
 func (w *window) notePeak(active int64) {
@@ -147,67 +207,60 @@ func (w *window) notePeak(active int64) {
 	}
 }
 
-// fillSeries fills in a series from a window that has been advanced to now.
-func (w *window) fillSeries(series *metrics.Series, now time.Duration) {
-	function, total := make([]*metrics.Recorder, 0, 20), make([]*metrics.Recorder, 0, 20)
-	empty := true
-	timesDiffer := false
-	for _, b := range w.buckets {
-		if b == nil {
-			continue
-		}
-		for i, n := range &b.counts {
-			series.Counts[i] += n
-			empty = empty && n == 0
-		}
-		series.Levels.PeakActive = max(series.Levels.PeakActive, int64(b.peak))
-		function = append(function, &b.functionAndTotal, &b.functionOnly)
-		total = append(total, &b.functionAndTotal, &b.totalOnly)
-		timesDiffer = timesDiffer || !b.functionOnly.Empty() || !b.totalOnly.Empty()
+func (w *window) steps() []windowStep {
+	if w.packed == nil {
+		return nil
 	}
-	w.fillRates(series, now)
-	if empty {
-		return
-	}
-	series.Histogram = metrics.Collect(function...)
-	series.TotalLatency = series.Histogram
-	if timesDiffer {
-		series.TotalLatency = metrics.Collect(total...)
-	}
+	return w.packed.steps
 }
 
-// fillRates makes up for the newest bucket being only partly filled, which would make a
-// steady load look up to a tenth lighter than it is. It adds the events of the bucket that
-// left last which are not yet a whole window old, so that each event is in the rate for exactly
-// one window.
-func (w *window) fillRates(series *metrics.Series, now time.Duration) {
-	var lastCounts [metrics.NumRates]int64
-	var share float64
-	if w.expired != nil {
-		lastCounts = w.expired.lastCounts
-		first, last := float64(w.expired.lastSpan.first), float64(w.expired.lastSpan.last)
-		share = max(0, min(1, (last-float64(w.position(now)))/max(1, last-first)))
+// peak returns the highest concurrency in the rolling window.
+func (w *window) peak() (peak int32) {
+	if w.open != nil {
+		peak = w.open.peak
 	}
-	for c := range metrics.NumRates {
-		series.Rates.Set(c, float64(series.Counts[c])+share*float64(lastCounts[c]), w.length)
+	for _, step := range w.steps() {
+		peak = max(peak, step.peak)
 	}
+	return peak
+}
+
+// rolling returns the events of exactly one window's length up to now, so that the counts divided by that
+// length are the true rates. Of a step that has partly left the window it takes the part that has not.
+func (w *window) rolling(now time.Duration) (rolling metrics.Window) {
+	w.pack()
+	var sum metrics.TallySum
+	var left metrics.Counts
+	for _, step := range w.steps() {
+		share := float64(now-w.length-step.span.first+1) / float64(step.span.last-step.span.first+1)
+		if share >= 1 {
+			continue
+		}
+		for _, tally := range step.tallies {
+			sum.Add(tally)
+		}
+		if share > 0 {
+			left = metrics.AddTallies(step.tallies...).Counts()
+			for outcome, n := range left {
+				left[outcome] = int64(math.Round(share * float64(n)))
+			}
+		}
+	}
+	rolling.Figures = sum.TakeFigures()
+	for outcome, n := range &left {
+		rolling.Counts[outcome] -= n
+	}
+	rolling.SetRates(w.length)
+	return rolling
 }
 
 // totals returns the events since the window was made.
 func (w *window) totals() (counts metrics.Counts) {
-	if w.expired != nil {
-		copy(counts[:], w.expired.totals[:])
+	if w.packed != nil {
+		counts = w.packed.totals
 	}
-	for _, b := range w.buckets {
-		if b != nil {
-			for c, n := range &b.counts {
-				counts[c] += n
-			}
-		}
+	if w.open != nil {
+		counts.Add(&w.open.counts)
 	}
 	return counts
-}
-
-func micros(d time.Duration) uint32 {
-	return uint32(min(uint64(d+time.Microsecond/2)/uint64(time.Microsecond), metrics.MaxValue))
 }

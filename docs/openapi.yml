@@ -74,7 +74,7 @@ paths:
   /api/v1/clusters/{cluster}/history:
     get:
       summary: Dashboard only. A command's points, by default for the last 10 minutes.
-      parameters: [{$ref: "#/components/parameters/cluster"}, {$ref: "#/components/parameters/command"}, {$ref: "#/components/parameters/from"}, {$ref: "#/components/parameters/to"}]
+      parameters: [{$ref: "#/components/parameters/cluster"}, {$ref: "#/components/parameters/command"}, {$ref: "#/components/parameters/from"}, {$ref: "#/components/parameters/to"}, {$ref: "#/components/parameters/distribution"}]
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/History"}}}}
         default: {$ref: "#/components/responses/Error"}
@@ -88,9 +88,16 @@ paths:
   /api/v1/clusters/{cluster}/transitions:
     get:
       summary: Dashboard only. Circuits that opened or closed, newest first, by default for 24 hours.
-      parameters: [{$ref: "#/components/parameters/cluster"}, {$ref: "#/components/parameters/command"}, {$ref: "#/components/parameters/from"}, {$ref: "#/components/parameters/to"}, {$ref: "#/components/parameters/limit"}]
+      parameters: [{$ref: "#/components/parameters/cluster"}, {$ref: "#/components/parameters/command"}, {$ref: "#/components/parameters/from"}, {$ref: "#/components/parameters/to"}, {$ref: "#/components/parameters/limit"}, {$ref: "#/components/parameters/cursor"}, {$ref: "#/components/parameters/instanceFilter"}, {$ref: "#/components/parameters/open"}]
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Transitions"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/history/catalog:
+    get:
+      summary: Dashboard only. The clusters and commands that history knows, whether or not they are live.
+      parameters: [{$ref: "#/components/parameters/clusterFilter"}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Catalog"}}}}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/push:
     post:
@@ -123,6 +130,16 @@ components:
       {name: from, in: query, required: false, schema: {type: string}, description: 'An RFC 3339 time, or how long ago, such as 90m.'}
     to:
       {name: to, in: query, required: false, schema: {type: string}, description: 'As from. By default now.'}
+    distribution:
+      {name: distribution, in: query, required: false, schema: {type: string}, description: '"true" gives each point its distribution of latencies.'}
+    cursor:
+      {name: cursor, in: query, required: false, schema: {type: string}, description: 'The "next" of the page before.'}
+    instanceFilter:
+      {name: instance, in: query, required: false, schema: {type: string}, description: 'Keeps the transitions of the instance with this id.'}
+    open:
+      {name: open, in: query, required: false, schema: {type: string}, description: '"true" keeps the openings, and "false" the closings.'}
+    clusterFilter:
+      {name: cluster, in: query, required: false, schema: {type: string}, description: 'Keeps the cluster with this name.'}
     delay:
       {name: delay, in: query, required: false, schema: {type: string}, description: 'Milliseconds between frames, from 100.'}
     instance:
@@ -158,6 +175,7 @@ components:
         providers: {type: array, items: {$ref: "#/components/schemas/Provider"}}
         gap: {type: string}
         historyProblem: {type: string}
+        pastClusters: {type: array, items: {type: string}, description: The clusters that only history knows. Left out if there are none.}
     Cluster:
       type: object
       unevaluatedProperties: false
@@ -352,17 +370,54 @@ components:
     History:
       type: object
       unevaluatedProperties: false
-      required: [from, to, stepSeconds, points, problem]
+      required: [from, to, stepSeconds, points, reported, open, gaps, missing, downtime, moreGaps, moreMissing, hosts, moreHosts, problem]
       properties:
         from: {type: string, format: date-time}
         to: {type: string, format: date-time}
         stepSeconds: {type: number}
         points: {type: array, items: {$ref: "#/components/schemas/Point"}}
+        reported: {type: array, items: {$ref: "#/components/schemas/Span"}}
+        open: {type: array, items: {$ref: "#/components/schemas/Span"}}
+        gaps: {type: array, items: {$ref: "#/components/schemas/InstanceSpan"}}
+        missing: {type: array, items: {$ref: "#/components/schemas/InstanceSpan"}}
+        downtime: {type: array, items: {$ref: "#/components/schemas/Span"}}
+        moreGaps: {type: integer}
+        moreMissing: {type: integer}
+        hosts: {type: array, items: {$ref: "#/components/schemas/PastHost"}}
+        moreHosts: {type: integer}
         problem: {type: string}
+    Span:
+      type: object
+      unevaluatedProperties: false
+      required: [start, end]
+      properties:
+        start: {type: string, format: date-time}
+        end: {type: string, format: date-time}
+    InstanceSpan:
+      type: object
+      unevaluatedProperties: false
+      required: [start, end, instance]
+      properties:
+        start: {type: string, format: date-time}
+        end: {type: string, format: date-time}
+        instance: {type: string}
+    PastHost:
+      type: object
+      unevaluatedProperties: false
+      required: [id, calls, errors, errorPercent, meanMs, erring, failing, slow]
+      properties:
+        id: {type: string}
+        calls: {type: integer}
+        errors: {type: integer}
+        errorPercent: {type: number}
+        meanMs: {type: [number, "null"]}
+        erring: {type: array, items: {$ref: "#/components/schemas/Span"}}
+        failing: {type: array, items: {$ref: "#/components/schemas/Span"}}
+        slow: {type: array, items: {$ref: "#/components/schemas/Span"}}
     Point:
       type: object
       unevaluatedProperties: false
-      required: [time, seconds, openSeconds, calls, errors, callsPerSecond, errorPercent, perSecond, latency, hosts, openHosts, missingHosts, partial, worstHost, slowestHost]
+      required: [time, seconds, openSeconds, calls, errors, callsPerSecond, errorPercent, perSecond, counts, latency, hosts, openHosts, missingHosts, partial, estimated, worstHost, slowestHost]
       properties:
         time: {type: string, format: date-time}
         seconds: {type: integer}
@@ -372,6 +427,9 @@ components:
         callsPerSecond: {type: number}
         errorPercent: {type: number}
         perSecond: {$ref: "#/components/schemas/Rates"}
+        counts: {type: object, additionalProperties: {type: number}, description: 'Each outcome that happened, by name.'}
+        distribution: {type: array, items: {$ref: "#/components/schemas/Bin"}}
+        estimated: {type: boolean}
         latency: {$ref: "#/components/schemas/Latency"}
         hosts: {type: integer}
         openHosts: {type: integer}
@@ -393,18 +451,41 @@ components:
     Transitions:
       type: object
       unevaluatedProperties: false
-      required: [from, to, more, transitions]
+      required: [from, to, more, next, transitions]
       properties:
         from: {type: string, format: date-time}
         to: {type: string, format: date-time}
         more: {type: boolean}
+        next: {type: string}
         transitions: {type: array, items: {$ref: "#/components/schemas/Transition"}}
     Transition:
       type: object
       unevaluatedProperties: false
-      required: [time, command, instance, open]
+      required: [time, command, instance, open, reason]
       properties:
         time: {type: string, format: date-time}
         command: {type: string}
         instance: {type: string}
         open: {type: boolean}
+        reason: {enum: ["", left, restarted, gap, silent]}
+    Catalog:
+      type: object
+      unevaluatedProperties: false
+      required: [clusters]
+      properties:
+        clusters: {type: array, items: {$ref: "#/components/schemas/RecordedCluster"}}
+    RecordedCluster:
+      type: object
+      unevaluatedProperties: false
+      required: [name, commands]
+      properties:
+        name: {type: string}
+        commands: {type: array, items: {$ref: "#/components/schemas/RecordedCommand"}}
+    RecordedCommand:
+      type: object
+      unevaluatedProperties: false
+      required: [name, first, last]
+      properties:
+        name: {type: string}
+        first: {type: string, format: date-time}
+        last: {type: string, format: date-time}

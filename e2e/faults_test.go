@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,7 +13,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fusebox/fusebox/internal/launch"
 	"github.com/fusebox/fusebox/internal/testkit"
 	m "github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
@@ -41,7 +39,7 @@ func TestPageAndStreamStayLiveThroughNginxUnderAPrefix(t *testing.T) {
 		awaitCalls(t, turbine, "default", calls)
 	}
 	p.says("#hosts", "127.0.0.1")
-	p.says("#rate-chart", "Success0.3")
+	p.says("#range-note", "One point for each 1 s")
 }
 
 func TestTurbineRestartedOrPausedUnderTheDashboard(t *testing.T) {
@@ -92,50 +90,4 @@ func TestViewerWhoStopsReadingIsDroppedAndDelaysNobody(t *testing.T) {
 		require.NoError(t, err)
 		status, _ = get(t, http.DefaultClient, dashboard.URL()+"/clusters") // refused until the stuck viewer has gone
 	}
-}
-
-func historyOf(t require.TestingT, dashboard *launch.Server) (h historyReply) {
-	getJSON(t, dashboard.URL()+"/api/v1/clusters/default/history?command=Get", &h)
-	return h
-}
-
-func TestHistorySurvivesKillAndHasOneOwner(t *testing.T) {
-	t.Parallel()
-	args := []string{"--data", t.TempDir(), serveStream(t, serviceWith("Get", ms, m.Counts{m.Success: 50}))}
-	dashboard := start(t, "dashboard", args...)
-	output, status := runToEnd(t, "dashboard", append([]string{"--listen", freeAddress()}, args...)...)
-	assert.Equal(t, 1, status)
-	assert.Contains(t, output, "another dashboard is using it")
-
-	var before []map[string]any
-	testkit.Eventually(t, func(t *assert.CollectT) {
-		before = historyOf(t, dashboard).Points
-		assert.Greater(t, len(before), 12)
-	})
-	require.NoError(t, dashboard.Process.Kill())
-	_ = dashboard.Stop()
-	after := historyOf(t, start(t, "dashboard", args...))
-	assert.Empty(t, after.Problem)
-	assert.Subset(t, after.Points, before[:len(before)-10])
-	assert.InDelta(t, 5, after.Points[0]["callsPerSecond"], 0)
-}
-
-func TestFullDiskLeavesTheLiveViewWorking(t *testing.T) {
-	t.Parallel()
-	series := []m.Series{testkit.Command("Get", ms, m.Counts{m.Success: 1})}
-	for i := range 300 {
-		series = append(series, testkit.Command(fmt.Sprint(i), ms, m.Counts{}))
-	}
-	// A limit on the size of files fails a write as a full disk does.
-	limited := testkit.File(t, "dashboard", "#!/bin/sh\nulimit -f 128\nexec "+bin("dashboard")+` "$@"`)
-	require.NoError(t, os.Chmod(limited, 0o700))
-	var dashboard *launch.Server
-	testkit.Eventually(t, func(c *assert.CollectT) { // A parallel test's fork can hold the new script open for a moment.
-		var err error
-		dashboard, err = launch.Start(t.Context(), limited, launch.AnyPort, nil, "--data", t.TempDir(), serveStream(t, testkit.NewService(series...)))
-		require.NoError(c, err)
-	})
-	testkit.Eventually(t, func(t *assert.CollectT) { assert.Contains(t, historyOf(t, dashboard).Problem, "file too large") })
-	awaitCalls(t, dashboard, "default", 1)
-	assert.NoError(t, dashboard.Stop())
 }

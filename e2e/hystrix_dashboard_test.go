@@ -37,7 +37,7 @@ func serveHystrixDashboard(t *testing.T, stream string) string {
 
 func TestOldHystrixDashboardDrawsTrueFigures(t *testing.T) {
 	t.Parallel()
-	pool := m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}, Levels: m.Levels{Hosts: 1}, Counts: m.Counts{m.Executed: 300}}
+	pool := testkit.Series(m.Pool, "Users", m.Counts{m.Executed: 300})
 	pool.Settings.Include(setting.Window, 10000)
 	turbine := start(t, "turbine",
 		serveStream(t, testkit.NewService(testkit.Command("Get", 10*ms, m.Counts{m.Success: 9900}), pool)),

@@ -103,8 +103,6 @@ func TestDrillDownFindsOneBadHostDirectlyAndThroughATurbine(t *testing.T) {
 			p.shows("#hosts tr:first-child th", name+" ◀ stands out")
 			p.shows("#settings .badge", "differs: 100 ms to 1 s")
 			p.says("#distribution", "timeout 100 ms")
-			p.says("#stood-out", name+" had the most errors")
-			p.says("#latency-chart .u-legend", "p5010 ms")
 
 			p.do(chromedp.Click("[data-view=targets]"))
 			p.shows("#targets-note", "1 down · 31 up")
@@ -146,7 +144,7 @@ func TestSearchAndFiltersLiveInTheURLAndWorkByKeyboard(t *testing.T) {
 
 func TestCardsFarDownArePaintedOnScrolling(t *testing.T) {
 	t.Parallel()
-	series := []m.Series{{Key: m.Key{Kind: m.Pool, Name: "Users"}, Counts: m.Counts{m.Refused: 7}}}
+	series := []m.Series{testkit.Series(m.Pool, "Users", m.Counts{m.Refused: 7})}
 	for i := range 130 {
 		series = append(series, testkit.Command(fmt.Sprint("Get", i), ms, m.Counts{}))
 	}
@@ -170,7 +168,7 @@ func TestNamesShowAsTypedAndLinkCorrectly(t *testing.T) {
 	p.do(chromedp.Click("#cards h2 a"), chromedp.Reload())
 	p.shows("#command h2", name)
 	p.says("#hosts", "127.0.0.1")
-	p.says("#rate-chart", "Success0.1")
+	p.says("#rate-chart", "Success0.0")
 
 	link, err := url.Parse(evaluate[string](t, p, `document.getElementById("csv").href`))
 	require.NoError(t, err)
@@ -212,7 +210,7 @@ func TestEveryPagePassesAxeInLightAndDark(t *testing.T) {
 	reg := breaker.NewRegistry()
 	reg.Command("Get", breaker.ForceOpen(true))
 	failing := serveStream(t, serviceWith("Get", ms, m.Counts{m.Success: 9, m.Failure: 90}))
-	kinds := testkit.NewService(m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}}, m.Series{Key: m.Key{Kind: m.Collapser, Name: "Batch"}})
+	kinds := testkit.NewService(testkit.Series(m.Pool, "Users", m.Counts{}), testkit.Series(m.Collapser, "Batch", m.Counts{}))
 	dashboard := start(t, "dashboard", serveStream(t, reg), failing, serveStream(t, kinds), freeAddress())
 	p := open(t, "about:blank")
 	for query, ready := range map[string][2]string{

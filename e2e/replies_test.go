@@ -28,12 +28,6 @@ type commandReply struct {
 	Instances []struct{ ID string }
 }
 
-type historyReply struct {
-	// Points keeps every field, so that two replies can be compared whole.
-	Points  []map[string]any
-	Problem string
-}
-
 func TestRepliesMatchTheOpenAPIFile(t *testing.T) {
 	t.Parallel()
 	var spec struct {

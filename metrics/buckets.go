@@ -3,6 +3,8 @@ package metrics
 import (
 	"encoding/binary"
 	"math/bits"
+
+	"github.com/fusebox/fusebox/internal/varint"
 )
 
 // MaxValue is the largest value that a histogram tells apart: 71 minutes in microseconds.
@@ -36,47 +38,76 @@ func valueOf(bucket int) int64 {
 	return value
 }
 
-// A bucketList holds a number for some buckets, in rising order, as pairs of varints: the
-// distance from the bucket before, and the number, zigzag-coded. It is a string so that
-// copies can share it.
+// A bucketList holds a number for some buckets, in rising order. Each bucket is a varint of four times its
+// distance from the bucket before, plus its number if that is 1, 2 or 3. Any other number follows,
+// zigzag-coded. It is a string so that copies can share it.
 type bucketList string
 
-// pairAt decodes the pair at an offset, and returns the offset of the next. A flaw gives a gap of 0.
-func (l bucketList) pairAt(at int) (gap, zigzag uint64, next int) {
-	if at+1 < len(l) && l[at]|l[at+1] < 0x80 {
-		return uint64(l[at]), uint64(l[at+1]), at + 2
+const smallBits, smallMask = 2, 3
+
+func appendBucket(list []byte, gap int, number int64) []byte {
+	if number > 0 && number <= smallMask {
+		return varint.AppendInt(list, gap<<smallBits|int(number))
 	}
-	rest := []byte(l[at:min(len(l), at+2*binary.MaxVarintLen64)])
-	gap, n := binary.Uvarint(rest)
-	zigzag, m := binary.Uvarint(rest[max(0, n):])
-	if n <= 0 || m <= 0 {
+	return binary.AppendVarint(varint.AppendInt(list, gap<<smallBits), number)
+}
+
+// bucketAt decodes the bucket at an offset, and returns the offset of the next. A flaw gives a gap of 0.
+func (l bucketList) bucketAt(at int) (gap uint64, number int64, next int) {
+	r := varint.Reader{Rest: string(l[at:])}
+	gap = r.Uint()
+	number = int64(gap & smallMask)
+	if number == 0 {
+		number = r.Signed()
+	}
+	if r.Failed {
 		return 0, 0, len(l)
 	}
-	return gap, zigzag, at + n + m
+	return gap >> smallBits, number, len(l) - len(r.Rest)
 }
 
 // all yields each bucket and its number. At a flaw it yields numBuckets, and stops.
 func (l bucketList) all(yield func(bucket int, number int64) bool) {
-	at, bucket := 0, -1
-	for at < len(l) {
-		var gap, zigzag uint64
-		// This loop is most of a turbine's work on native streams, so the usual pair is decoded without a call.
-		if at+1 < len(l) && l[at]|l[at+1] < 0x80 {
-			gap, zigzag, at = uint64(l[at]), uint64(l[at+1]), at+2
-		} else {
-			gap, zigzag, at = l.pairAt(at)
-		}
-		bucket += int(gap)
+	for at, bucket := 0, -1; at < len(l); {
+		gap, number, next := l.bucketAt(at)
+		at, bucket = next, bucket+int(gap)
 		if gap-1 >= numBuckets || bucket >= numBuckets {
 			bucket, at = numBuckets, len(l)
 		}
-		if !yield(bucket, unzigzag(zigzag)) {
+		if !yield(bucket, number) {
 			return
 		}
 	}
 }
 
-func unzigzag(n uint64) int64 { return int64(n>>1) ^ -int64(n&1) }
+// addTo adds each number to its bucket, unless numbers is nil. It returns the last bucket, or numBuckets at
+// a flaw, and the sum of the numbers, or -1 if one of them is no possible count.
+//
+// This is much of a turbine's work on native streams, so the usual bucket is decoded without a call.
+func (l bucketList) addTo(numbers *[numBuckets + 1]int64) (last int, sum int64) {
+	last, areCounts := -1, true
+	for at := 0; at < len(l); {
+		gap, number := uint64(l[at]>>smallBits), int64(l[at]&smallMask)
+		if l[at] < 0x80 && number != 0 {
+			at++
+		} else {
+			gap, number, at = l.bucketAt(at)
+			areCounts = areCounts && number > 0 && number <= MaxCount
+		}
+		last += int(gap)
+		if gap-1 >= numBuckets || uint(last) >= numBuckets {
+			return numBuckets, -1
+		}
+		sum += number
+		if numbers != nil {
+			numbers[last] += number
+		}
+	}
+	if !areCounts {
+		return last, -1
+	}
+	return last, sum
+}
 
 // cursor walks a list that has no flaw, beside another. Past the end, bucket is numBuckets.
 type cursor struct {
@@ -96,8 +127,8 @@ func (c *cursor) next() {
 		c.bucket = numBuckets
 		return
 	}
-	gap, zigzag, next := c.list.pairAt(c.at)
-	c.at, c.bucket, c.number = next, c.bucket+int(gap), unzigzag(zigzag)
+	gap, number, next := c.list.bucketAt(c.at)
+	c.at, c.bucket, c.number = next, c.bucket+int(gap), number
 }
 
 // bucketSums adds up numbers by bucket. Its work grows with the range of buckets touched, not with
@@ -126,11 +157,7 @@ func (s *bucketSums) addList(l bucketList) {
 	if l == "" {
 		return
 	}
-	last := 0
-	for bucket, n := range l.all {
-		s.numbers[bucket] += n
-		last = bucket
-	}
+	last, _ := l.addTo(&s.numbers)
 	s.touch(l.first().bucket, last)
 }
 
@@ -139,7 +166,7 @@ func (s *bucketSums) take() bucketList {
 	out, previous := s.encoded[:0], -1
 	for bucket := s.low; bucket < min(s.end, numBuckets); bucket++ {
 		if n := s.numbers[bucket]; n != 0 {
-			out = binary.AppendVarint(binary.AppendUvarint(out, uint64(bucket-previous)), n)
+			out = appendBucket(out, bucket-previous, n)
 			previous = bucket
 		}
 	}

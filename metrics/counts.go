@@ -9,6 +9,13 @@ const MaxCount = 1e11
 // Counts holds how often each [Outcome] has happened.
 type Counts [NumOutcomes]int64
 
+// Add adds in other counts.
+func (c *Counts) Add(other *Counts) {
+	for outcome, n := range other {
+		c[outcome] = addCapped(c[outcome], n)
+	}
+}
+
 // Sum returns the count of some outcomes together.
 func (c *Counts) Sum(outcomes OutcomeSet) int64 { return outcomes.sum(c[:]) }
 

@@ -55,6 +55,8 @@ type Histogram struct {
 // Count returns how many values the distribution stands for.
 func (h *Histogram) Count() int64 { return h.count }
 
+func (h *Histogram) isEmpty() bool { return h.count == 0 && !h.estimated }
+
 // Exact reports whether every value was measured, and none estimated from percentiles.
 func (h *Histogram) Exact() bool { return !h.estimated }
 
@@ -157,6 +159,10 @@ var histogramSums = sync.Pool{New: func() any { return new(histogramSum) }}
 func newHistogramSum() *histogramSum { return histogramSums.Get().(*histogramSum) }
 
 func (s *histogramSum) add(h *Histogram) {
+	// Only senders whose figures are not true get this far, and more would overflow the weights.
+	if s.totals.count > 1000*MaxCount {
+		return
+	}
 	if h.isSummary {
 		spreadSummary(&s.steps, &h.percentileBuckets, h.count)
 	} else {
@@ -180,12 +186,20 @@ func (s *histogramSum) finish() Histogram {
 
 // MergeHistograms returns the distribution of all their values.
 func MergeHistograms(parts ...Histogram) Histogram {
-	switch len(parts) {
-	case 0:
-		return Histogram{}
-	case 1:
-		return parts[0]
+	var only Histogram
+	for i := range parts {
+		switch {
+		case parts[i].isEmpty():
+		case only.isEmpty():
+			only = parts[i]
+		default:
+			return addHistograms(parts)
+		}
 	}
+	return only
+}
+
+func addHistograms(parts []Histogram) Histogram {
 	sum := newHistogramSum()
 	for i := range parts {
 		sum.add(&parts[i])

@@ -22,7 +22,7 @@ func histogramOf(values ...int64) metrics.Histogram {
 	for _, value := range values {
 		r.Record(value, 1)
 	}
-	return metrics.Collect(&r)
+	return r.Histogram()
 }
 
 func mergeHistograms(histograms ...metrics.Histogram) *metrics.Histogram {
@@ -148,28 +148,3 @@ var histograms = rapid.OneOf(
 		return summary.Histogram(rapid.Int64Range(0, 1e6).Draw(t, "count"), 1)
 	}),
 )
-
-func TestPartsGiveBackTheHistogram(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		h := mergeHistograms(rapid.SliceOfN(histograms, 2, 4).Draw(t, "parts")...)
-		parts := h.Parts()
-		again, err := parts.Histogram()
-		require.NoError(t, err)
-		assert.Equal(t, *h, again)
-	})
-}
-
-func TestMalformedPartsAreRefused(t *testing.T) {
-	for name, parts := range map[string]metrics.Parts{
-		"cut short":            {Samples: []byte{5}},
-		"bucket repeated":      {Samples: []byte{5, 2, 0, 2}},
-		"bucket past the end":  {Samples: []byte{0xff, 0x7f, 2}},
-		"negative count":       {Samples: []byte{5, 1}},
-		"level below zero":     {Steps: []byte{5, 1}},
-		"fraction of a sample": {Steps: []byte{5, 2, 1, 1}},
-		"negative sum":         {Sum: -1},
-	} {
-		_, err := parts.Histogram()
-		assert.Error(t, err, name)
-	}
-}

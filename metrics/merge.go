@@ -21,7 +21,7 @@ type Merger struct {
 	partial             bool
 	via                 map[string]int64
 	sums                map[Key]*seriesSum
-	transitions         []Transition
+	missing             []string
 }
 
 type seriesSum struct {
@@ -35,9 +35,17 @@ func (m *Merger) Add(s *Snapshot) { m.AddInstance("", s) }
 
 // AddInstance is Add for a snapshot that an instance sent, so that it can be named as an outlier.
 func (m *Merger) AddInstance(instance string, s *Snapshot) {
+	m.AddHeading(s)
 	if len(s.Via) > 0 {
 		instance = ""
 	}
+	for i := range s.Series {
+		m.AddSeries(instance, &s.Series[i].State, &s.Series[i].Window)
+	}
+}
+
+// AddHeading merges in all of a snapshot but its series.
+func (m *Merger) AddHeading(s *Snapshot) {
 	m.partial = m.partial || s.Partial
 	for origin, tiers := range s.Via {
 		if m.via == nil {
@@ -47,33 +55,40 @@ func (m *Merger) AddInstance(instance string, s *Snapshot) {
 			m.via[origin] = tiers
 		}
 	}
-	if m.sums == nil {
-		m.sums = make(map[Key]*seriesSum, len(s.Series))
-	}
 	m.hosts += s.Hosts
 	m.missingHosts += s.MissingHosts
-	m.transitions = append(m.transitions, s.Transitions...)
-	for i := range s.Series {
-		series := &s.Series[i]
-		sum := m.sums[series.Key]
-		if sum == nil {
-			sum = new(seriesSum)
-			m.sums[series.Key] = sum
-		}
-		sum.parts++
-		if sum.parts == 1 {
-			sum.series = *series
-		} else {
-			sum.series.add(series)
-		}
-		// An old Turbine speaks for several hosts, and is not one to blame.
-		if instance != "" && series.Kind == Command && series.Levels.Hosts <= 1 {
-			worst, slowest := series.asOutliers(instance)
-			sum.series.keepWorse(&worst, &slowest)
-		}
-		sum.histograms = append(sum.histograms, series.Histogram)
-		sum.totalLatencies = append(sum.totalLatencies, series.TotalLatency)
+	m.missing = append(m.missing, s.Missing...)
+}
+
+// AddSeries merges in one series, whose window may be nil. If an instance is named, it may become an outlier.
+func (m *Merger) AddSeries(instance string, state *State, window *Window) {
+	if m.sums == nil {
+		m.sums = map[Key]*seriesSum{}
 	}
+	sum := m.sums[state.Key]
+	if sum == nil {
+		sum = new(seriesSum)
+		m.sums[state.Key] = sum
+	}
+	sum.parts++
+	if sum.parts == 1 {
+		sum.series = Series{State: *state}
+	} else {
+		sum.series.add(state)
+	}
+	if window == nil {
+		return
+	}
+	sum.series.Counts.Add(&window.Counts)
+	sum.series.addRatesAndOutliers(window)
+	// An old Turbine speaks for several hosts, and is not one to blame.
+	if instance != "" && state.Kind == Command && state.Levels.Hosts <= 1 {
+		worst, slowest := window.asOutliers(instance)
+		sum.series.keepWorse(&worst, &slowest)
+	}
+	// Histograms are cheaper to merge all at once.
+	sum.histograms = append(sum.histograms, window.Histogram)
+	sum.totalLatencies = append(sum.totalLatencies, window.TotalLatency)
 }
 
 // Take returns the merge of what was added, and starts a new one.
@@ -84,9 +99,10 @@ func (m *Merger) Take() *Snapshot {
 	for i, sum := range sums {
 		merged.Series[i] = sum.take()
 	}
-	slices.SortFunc(m.transitions, compareTransitions)
-	merged.Transitions = append(merged.Transitions, m.transitions[max(0, len(m.transitions)-MaxTransitions):]...)
-	*m = Merger{sums: m.sums, transitions: m.transitions[:0]}
+	slices.Sort(m.missing)
+	m.missing = slices.Compact(m.missing)
+	merged.Missing = append(merged.Missing, m.missing[:min(len(m.missing), MaxMissing)]...)
+	*m = Merger{sums: m.sums, missing: m.missing[:0]}
 	return merged
 }
 

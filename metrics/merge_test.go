@@ -19,12 +19,12 @@ var (
 )
 
 var anySeries = rapid.Custom(func(t *rapid.T) metrics.Series {
-	s := metrics.Series{
+	s := metrics.Series{State: metrics.State{
 		Key:   metrics.Key{Kind: metrics.Kind(rapid.IntRange(0, 2).Draw(t, "kind")), Name: names.Draw(t, "name")},
 		Group: names.Draw(t, "group"), Pool: names.Draw(t, "pool"),
 		OpenSince: rapid.OneOf(rapid.Just(time.Time{}), times).Draw(t, "openSince"),
-		Histogram: histograms.Draw(t, "histogram"), TotalLatency: histograms.Draw(t, "total"),
-	}
+	}}
+	s.Histogram, s.TotalLatency = histograms.Draw(t, "histogram"), histograms.Draw(t, "total")
 	for c := range metrics.NumOutcomes {
 		s.Counts[c] = rapid.Int64Range(0, 1e6).Draw(t, "count")
 	}
@@ -39,17 +39,11 @@ var anySeries = rapid.Custom(func(t *rapid.T) metrics.Series {
 })
 
 var snapshots = rapid.Custom(func(t *rapid.T) *metrics.Snapshot {
-	transitions := rapid.Custom(func(t *rapid.T) metrics.Transition {
-		return metrics.Transition{
-			Instance: names.Draw(t, "instance"), Command: names.Draw(t, "command"),
-			Open: rapid.Bool().Draw(t, "open"), At: times.Draw(t, "at"),
-		}
-	})
 	return &metrics.Snapshot{
 		Partial: rapid.Bool().Draw(t, "partial"),
 		Hosts:   rapid.Int64Range(1, 5).Draw(t, "hosts"), MissingHosts: rapid.Int64Range(0, 2).Draw(t, "missing"),
-		Series:      rapid.SliceOfNDistinct(anySeries, 0, 5, func(s metrics.Series) metrics.Key { return s.Key }).Draw(t, "series"),
-		Transitions: rapid.SliceOfN(transitions, 0, 3).Draw(t, "transitions"),
+		Series:  rapid.SliceOfNDistinct(anySeries, 0, 5, func(s metrics.Series) metrics.Key { return s.Key }).Draw(t, "series"),
+		Missing: rapid.SliceOfN(names, 0, 3).Draw(t, "missing ids"),
 	}
 })
 
@@ -141,7 +135,8 @@ func TestMergerKeepsNothingFromItsLastMerge(t *testing.T) {
 func host(outcome metrics.Outcome, calls int64, latency, window time.Duration) *metrics.Snapshot {
 	var r metrics.Recorder
 	r.Record(latency.Microseconds(), calls)
-	s := metrics.Series{Key: metrics.Key{Name: "Get"}, Histogram: metrics.Collect(&r)}
+	var s metrics.Series
+	s.Name, s.Histogram = "Get", r.Histogram()
 	s.Counts[outcome] = calls
 	s.Rates.Set(outcome, float64(calls), window)
 	s.Settings.Include(metrics.WindowSetting, window.Milliseconds())
@@ -161,22 +156,13 @@ func TestSmallFailingHostDoesNotOutweighALargeHealthyOne(t *testing.T) {
 func TestRateIsTheSumOfEachHostOverItsOwnWindow(t *testing.T) {
 	merged := metrics.Merge(host(metrics.Success, 100, 0, 10*time.Second), host(metrics.Success, 600, 0, time.Minute)).Series[0]
 	assert.InDelta(t, 20, merged.Rates.CallsPerSecond(), 0)
-	assert.Equal(t, 35*time.Second, merged.Window(), "700 calls at 20 a second")
+	assert.Equal(t, 35*time.Second, merged.WindowLength(), "700 calls at 20 a second")
 }
 
 func TestOpenCircuitNeverLooksHealthy(t *testing.T) {
 	counts := metrics.Counts{metrics.ShortCircuited: 50, metrics.BadRequest: 7, metrics.Cancelled: 8, metrics.CacheHit: 9}
 	assert.EqualValues(t, 57, counts.Calls(), "a bad request is an answer; cancellations and cache hits are not calls")
 	assert.InDelta(t, 100*50.0/57, counts.ErrorPercent(), 1e-9)
-}
-
-func TestOnlyTheNewestTransitionsAreKept(t *testing.T) {
-	var s metrics.Snapshot
-	for i := range int64(metrics.MaxTransitions + 10) {
-		s.Transitions = append(s.Transitions, metrics.Transition{Seq: i, At: time.Unix(i, 0)})
-	}
-	assert.Equal(t, s.Transitions[10:], metrics.Merge(&s).Transitions)
-	assert.Len(t, metrics.RecentTransitions(s.Transitions, s.Transitions[len(s.Transitions)-1].At), 61)
 }
 
 func TestRollupNamesTheHostsThatStandOut(t *testing.T) {

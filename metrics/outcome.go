@@ -6,7 +6,7 @@ import "math/bits"
 // ended, and a few such things for pools and collapsers.
 type Outcome uint8
 
-// The outcomes. Those up to Batched also have a rate.
+// The outcomes. Those up to Batched also have a rate. Their numbers are sent and stored, so a new one goes last.
 const (
 	// Every call ends in exactly one of Success to BadRequest, unless it is cancelled or is
 	// answered from the cache.
@@ -50,7 +50,7 @@ var outcomeNames = [NumOutcomes]string{
 	FallbackDisabled: "fallbackDisabled", FallbackEmit: "fallbackEmit", Refused: "refused", Batches: "batches",
 }
 
-// String returns the outcome's name in the native encoding.
+// String returns the outcome's name.
 func (o Outcome) String() string { return outcomeNames[o] }
 
 // OutcomeSet is a set of outcomes, with a bit for each. Sets combine with | and &^.

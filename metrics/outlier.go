@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// Outlier is the instance that stands out in a merged series. It lets a rollup, and the history
-// of rollups, name a bad host without carrying every host.
+// Outlier is the instance that stands out in a merged series. It lets a rollup name a bad host
+// without carrying every host.
 type Outlier struct {
 	// Instance is empty if there is none.
 	Instance string
@@ -35,23 +35,23 @@ func (o *Outlier) tiebreak(other *Outlier) int {
 		cmp.Compare(o.Errors, other.Errors), cmp.Compare(o.Mean, other.Mean))
 }
 
-// keepWorse makes each candidate the series's outlier if it is worse than the one so far.
-func (s *Series) keepWorse(worst, slowest *Outlier) {
+// keepWorse makes each candidate the window's outlier if it is worse than the one so far.
+func (w *Window) keepWorse(worst, slowest *Outlier) {
 	if worst.Errors > 0 {
-		order := worst.CompareErrors(&s.Worst)
-		if order > 0 || (order == 0 && worst.tiebreak(&s.Worst) > 0) {
-			s.Worst = *worst
+		order := worst.CompareErrors(&w.Worst)
+		if order > 0 || (order == 0 && worst.tiebreak(&w.Worst) > 0) {
+			w.Worst = *worst
 		}
 	}
-	equallySlow := slowest.Mean == s.Slowest.Mean && slowest.Mean > 0
-	if slowest.Mean > s.Slowest.Mean || (equallySlow && slowest.tiebreak(&s.Slowest) > 0) {
-		s.Slowest = *slowest
+	equallySlow := slowest.Mean == w.Slowest.Mean && slowest.Mean > 0
+	if slowest.Mean > w.Slowest.Mean || (equallySlow && slowest.tiebreak(&w.Slowest) > 0) {
+		w.Slowest = *slowest
 	}
 }
 
-func (s *Series) asOutliers(instance string) (worst, slowest Outlier) {
-	mean, _ := s.Histogram.Mean()
-	return Outlier{instance, s.Counts.Calls(), s.Counts.Errors(), int64(mean)}, Outlier{instance, s.Histogram.summed, 0, int64(mean)}
+func (w *Window) asOutliers(instance string) (worst, slowest Outlier) {
+	host := HostFigures{instance, w.Counts.Calls(), w.Counts.Errors(), w.Histogram.summed, w.Histogram.sum}
+	return host.Outliers()
 }
 
 // Outliers returns Worst if its share of errors is at least twice that of the other hosts, and

@@ -28,20 +28,17 @@ func (r *Recorder) Reset() {
 	r.sum = 0
 }
 
-// Empty reports whether nothing has been recorded.
-func (r *Recorder) Empty() bool { return r.values == nil || r.values.TotalCount() == 0 }
-
-// Collect returns the exact histogram of all that some recorders hold.
-func Collect(recorders ...*Recorder) Histogram {
-	sum := newHistogramSum()
-	for _, r := range recorders {
-		if r.Empty() {
-			continue
-		}
-		for value, n := range r.values.ForEachBucket {
-			sum.samples.add(bucketOf(value), n)
-		}
-		sum.add(&Histogram{count: r.values.TotalCount(), sum: r.sum, summed: r.values.TotalCount()})
+// Histogram returns the exact histogram of what has been recorded.
+func (r *Recorder) Histogram() Histogram {
+	if r.values == nil || r.values.TotalCount() == 0 {
+		return Histogram{}
 	}
-	return sum.finish()
+	list, previous := make([]byte, 0, 256), -1
+	for value, n := range r.values.ForEachBucket {
+		if n > 0 {
+			list, previous = appendBucket(list, bucketOf(value)-previous, n), bucketOf(value)
+		}
+	}
+	count := r.values.TotalCount()
+	return Histogram{samples: bucketList(list), count: count, sum: r.sum, summed: count}
 }

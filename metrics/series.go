@@ -21,7 +21,7 @@ const (
 	NumKinds
 )
 
-// String returns the kind's name in the native encoding.
+// String returns the kind's name.
 func (k Kind) String() string { return [NumKinds]string{"command", "pool", "collapser"}[k] }
 
 // Key identifies a series. A pool and a command may share a name.
@@ -38,31 +38,62 @@ func (k Key) Compare(other Key) int {
 // Series is one command, pool or collapser, on one instance or summed over many. It is a
 // plain value: a copy shares nothing that can change.
 type Series struct {
+	State
+	Window
+}
+
+// State is how a series stands now.
+type State struct {
 	Key
 	// Group and Pool belong to commands. Where hosts disagree, the first in byte order stands.
 	Group, Pool string
 	// OpenSince is when the circuit opened on the host where it has been open longest.
 	// It is zero when the circuit is closed everywhere, or nobody saw it open.
 	OpenSince time.Time
-	// Counts and Rates cover the rolling window.
-	Counts   Counts
-	Rates    Rates
-	Levels   Levels
-	Totals   Totals
-	Settings Settings
-	// Histogram is the function's own time for a command, in microseconds, and the batch
-	// size for a collapser.
-	Histogram Histogram
-	// TotalLatency is a command's time with queueing and fallback, in microseconds.
-	TotalLatency Histogram
+	Levels    Levels
+	Totals    Totals
+	Settings  Settings
+}
+
+// Window is a series's calls in its rolling window.
+type Window struct {
+	Figures
+	Rates Rates
 	// Worst is the instance whose errors matter most, and Slowest the one with the highest mean.
 	// An instance's own snapshot has neither.
 	Worst, Slowest Outlier
 }
 
-// Window returns the rolling window of the series. Where hosts have different ones, it is
+// SetRates gives each count the rate that it makes over some time.
+func (w *Window) SetRates(length time.Duration) {
+	for outcome := range NumRates {
+		w.Rates[outcome] = 0
+		if w.Counts[outcome] > 0 {
+			w.Rates.Set(outcome, float64(w.Counts[outcome]), length)
+		}
+	}
+}
+
+// AddSum adds the calls of a [DefaultWindow] of deltas to the series's window.
+func (s *Series) AddSum(sum *Sum) {
+	added := Window{Figures: sum.Figures}
+	added.SetRates(DefaultWindow)
+	for i := range sum.Hosts {
+		worst, slowest := sum.Hosts[i].Outliers()
+		// Among many hosts, one that was slow for a moment is listed for that moment alone, and its mean
+		// is then not that of the window.
+		if s.Levels.Hosts > MaxSlowHosts && slowest.Calls < sum.Histogram.summed/s.Levels.Hosts/4 {
+			slowest = Outlier{}
+		}
+		added.keepWorse(&worst, &slowest)
+	}
+	s.Figures.Add(&added.Figures)
+	s.addRatesAndOutliers(&added)
+}
+
+// WindowLength returns the length of the rolling window of the series. Where hosts have different ones, it is
 // the window over which the summed counts give the summed rates.
-func (s *Series) Window() time.Duration {
+func (s *Series) WindowLength() time.Duration {
 	window, known := s.Settings.Get(WindowSetting)
 	if !known || window.Max <= 0 {
 		return DefaultWindow
@@ -76,23 +107,22 @@ func (s *Series) Window() time.Duration {
 	return time.Duration(max(1, min(math.Round(1000*count/rate), float64(window.Max)))) * time.Millisecond
 }
 
-// add merges everything but the histograms, which are cheaper to merge all at once.
-func (s *Series) add(other *Series) {
+func (s *State) add(other *State) {
 	s.Group = firstKnown(s.Group, other.Group)
 	s.Pool = firstKnown(s.Pool, other.Pool)
 	if !other.OpenSince.IsZero() && (s.OpenSince.IsZero() || other.OpenSince.Before(s.OpenSince)) {
 		s.OpenSince = other.OpenSince
 	}
-	for i, n := range &other.Counts {
-		s.Counts[i] += n
-	}
-	for i, n := range &other.Rates {
-		s.Rates[i] = addCapped(s.Rates[i], n)
-	}
 	s.Levels.add(&other.Levels)
 	s.Totals.add(&other.Totals)
 	s.Settings.add(&other.Settings)
-	s.keepWorse(&other.Worst, &other.Slowest)
+}
+
+func (w *Window) addRatesAndOutliers(other *Window) {
+	for i, n := range &other.Rates {
+		w.Rates[i] = addCapped(w.Rates[i], n)
+	}
+	w.keepWorse(&other.Worst, &other.Slowest)
 }
 
 func firstKnown(a, b string) string {

@@ -7,14 +7,11 @@ import (
 	"time"
 )
 
-// MaxTransitions is how many of the newest transitions a snapshot holds.
-const MaxTransitions = 2048
+// MaxMissing is how many missing instances a snapshot names.
+const MaxMissing = 1000
 
 // MaxVia is how many rollups a snapshot may name in its Via.
 const MaxVia = 4096
-
-// TransitionLife is how long a transition stays in snapshots.
-const TransitionLife = time.Minute
 
 // Snapshot is the state of some instances over their rolling windows.
 type Snapshot struct {
@@ -24,6 +21,8 @@ type Snapshot struct {
 	Hosts int64
 	// MissingHosts is how many more it should cover, which are not reporting.
 	MissingHosts int64
+	// Missing has the ids of the sources that are not reporting, as far as they are known, in order.
+	Missing []string
 	// Partial means that a whole part of the fleet is missing, such as one turbine's share.
 	Partial bool
 	// Via has the Origin of each rollup that feeds this one, its own included, and how many tiers
@@ -32,23 +31,11 @@ type Snapshot struct {
 	// AlsoPushes means that the instance pushes its snapshots, so they may arrive by two ways.
 	// Merging leaves it unset.
 	AlsoPushes bool
+	// Through is the time up to which the sender has given out the deltas of all the instances that are
+	// keeping up. A rollup's windows end there. Merging leaves it unset.
+	Through time.Time
 	// Series is ordered by kind, then name.
 	Series []Series
-	// Transitions is ordered oldest first.
-	Transitions []Transition
-}
-
-// Transition is a circuit that opened or closed on one instance. A half-open circuit
-// counts as open, so a failed probe makes no transition.
-type Transition struct {
-	// Instance is empty in an instance's own snapshot; whoever follows it fills it in.
-	Instance string
-	// Seq rises with each transition of an instance, which tells a repeat from a new one.
-	Seq     int64
-	Command string
-	Open    bool
-	// At is on the clock of the process that holds the snapshot.
-	At time.Time
 }
 
 // Of returns the series of one kind.
@@ -85,23 +72,4 @@ func (s *Snapshot) openCircuits() (open []openCircuit) {
 		}
 	}
 	return open
-}
-
-// NextSeq returns the Seq of a transition. Taking it from the clock keeps it from repeating
-// after a restart.
-func NextSeq(last int64, at time.Time) int64 { return max(last+1, at.UnixMicro()) }
-
-// RecentTransitions returns the tail of an oldest-first list that belongs in a snapshot
-// taken at now.
-func RecentTransitions(all []Transition, now time.Time) []Transition {
-	all = all[max(0, len(all)-MaxTransitions):]
-	for len(all) > 0 && now.Sub(all[0].At) > TransitionLife {
-		all = all[1:]
-	}
-	return all
-}
-
-func compareTransitions(a, b Transition) int {
-	return cmp.Or(a.At.Compare(b.At), strings.Compare(a.Instance, b.Instance), cmp.Compare(a.Seq, b.Seq),
-		strings.Compare(a.Command, b.Command), cmp.Compare(Flag(a.Open), Flag(b.Open)))
 }

@@ -41,6 +41,19 @@ func (s *Summary) Histogram(count int64, scale float64) Histogram {
 	return h
 }
 
+// WithCount returns the distribution of another number of values, for a histogram that a [Summary] has made.
+func (h *Histogram) WithCount(count int64) Histogram {
+	if count <= 0 {
+		return Histogram{}
+	}
+	scaled := Histogram{estimated: true, isSummary: h.isSummary, percentileBuckets: h.percentileBuckets, count: count * Flag(h.isSummary)}
+	mean, known := h.Mean()
+	if known {
+		scaled.sum, scaled.summed = capped(mean*float64(count)), count
+	}
+	return scaled
+}
+
 // spreadSummary shares the weight between two percentiles evenly among the buckets between
 // them. Buckets widen as values grow, so that leans toward the low end, as latencies do.
 func spreadSummary(steps *bucketSums, percentileBuckets *[NumPercentiles]uint16, count int64) {

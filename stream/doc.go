@@ -7,9 +7,11 @@
 // A service that the turbine cannot reach uses [Push] instead, or package natspush.
 //
 // One endpoint has two encodings. By default it sends Hystrix's events, which Netflix's Turbine and
-// the Hystrix Dashboard read. Fusebox's programs ask for the native one, which adds histograms, so
-// that percentiles stay exact when instances are merged. docs/formats.md describes both.
+// the Hystrix Dashboard read. Fusebox's programs ask for the native one, which carries each call once with
+// its latency, so that counts and percentiles stay exact when instances are merged. docs/formats.md
+// describes both.
 //
-// Every frame is a complete state, so nothing queues for a slow client: it skips to the
-// newest frame, delays no other client, and is dropped once a write has been stuck for 10 s.
+// Nothing queues for a slow client: it skips to the newest frame, delays no other client, and is dropped
+// once a write has been stuck for 10 s. In the native encoding it is then sent the calls that it has
+// missed, as far as they are within the last minute.
 package stream

@@ -3,6 +3,7 @@ package stream
 import (
 	"context"
 	"fmt"
+	"iter"
 	"net/http"
 	"strconv"
 	"time"
@@ -24,10 +25,21 @@ type Snapshotter interface {
 	Changed() <-chan struct{}
 }
 
+// Reporter is a [Snapshotter] that can also be sent in the native encoding, which has each call once. A
+// *breaker.Registry is one.
+type Reporter interface {
+	Snapshotter
+	// Report returns how the series stand that may have changed since an earlier report.
+	Report(since metrics.Position, extent metrics.Extent) *metrics.Report
+	// Deltas yields what happened between the positions of two reports, as far as that is still known.
+	Deltas(after, until metrics.Position) iter.Seq[*metrics.Delta]
+}
+
 // Option changes how a [Handler] streams.
 type Option func(*handler)
 
-// Interval sets the time between frames. A change of state is sent at once regardless.
+// Interval sets the time between frames. A change of state is sent at once regardless, and
+// Fusebox's programs, which are sent only what has changed, get a frame at least every [DefaultInterval].
 // It panics if d is not positive.
 func Interval(d time.Duration) Option {
 	if d <= 0 {
@@ -40,32 +52,34 @@ func Interval(d time.Duration) Option {
 // milliseconds. One below 100 is raised to that, and one that is no number is ignored.
 func AllowDelay() Option { return func(h *handler) { h.allowDelay = true } }
 
-// Handler returns a handler that streams a registry's snapshots until the client leaves or the
+// Handler returns a handler that streams a registry's figures until the client leaves or the
 // server shuts down. The server's WriteTimeout does not end the stream.
 //
 // A frame is encoded once for all clients, and not at all while there are none. The handler
 // has no authentication of its own: mount it where command names may be seen.
 func Handler(reg Snapshotter, options ...Option) http.Handler {
-	hub := func(encode func([]byte, *metrics.Snapshot, time.Time) []byte) *fanout.Hub[[]byte] {
-		size := 0
-		return fanout.New(func() []byte {
-			frame := encode(make([]byte, 0, size+size/8), reg.Snapshot(), time.Now())
-			size = len(frame)
-			return frame
-		}, reg.Changed)
-	}
-	h := &handler{interval: DefaultInterval, hystrix: hub(hystrix.Append), native: hub(native.Append)}
+	size := 0
+	h := &handler{interval: DefaultInterval, hystrix: fanout.New(func() []byte {
+		frame := hystrix.Append(make([]byte, 0, size+size/8), reg.Snapshot(), time.Now())
+		size = len(frame)
+		return frame
+	}, reg.Changed)}
 	for _, option := range options {
 		option(h)
+	}
+	if reporter, ok := reg.(Reporter); ok {
+		h.native = &nativeStream{from: reporter, interval: min(h.interval, DefaultInterval)}
 	}
 	return h
 }
 
 type handler struct {
-	interval        time.Duration
-	allowDelay      bool
-	hystrix, native *fanout.Hub[[]byte]
-	shutdowns       fanout.Shutdowns
+	interval   time.Duration
+	allowDelay bool
+	hystrix    *fanout.Hub[[]byte]
+	// native is nil unless what is served is a Reporter.
+	native    *nativeStream
+	shutdowns fanout.Shutdowns
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -94,14 +108,14 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer context.AfterFunc(ctx, out.setFinalDeadline)()
 	defer out.setFinalDeadline()
 	w.WriteHeader(http.StatusOK)
-	hub := h.hystrix
-	if r.Header.Get(native.RequestHeader) == native.Encoding {
-		hub = h.native
+	if h.native != nil && r.Header.Get(native.RequestHeader) == native.Encoding {
+		h.native.serve(ctx, r, out)
+		return
 	}
 	interval := h.interval
 	delay, err := strconv.ParseInt(r.URL.Query().Get("delay"), 10, 32)
 	if err == nil && h.allowDelay {
 		interval = time.Duration(max(100, delay)) * time.Millisecond
 	}
-	hub.Listen(ctx, interval, out.write)
+	h.hystrix.Listen(ctx, interval, out.write)
 }

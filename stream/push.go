@@ -11,12 +11,13 @@ import (
 	"github.com/fusebox/fusebox/internal/push"
 	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/internal/wire"
+	"github.com/fusebox/fusebox/internal/wire/native"
 )
 
 // Pushable is what [Push] sends. A *breaker.Registry is one.
 type Pushable interface {
-	Snapshotter
-	// TrackPush makes its snapshots say that they are being pushed, until done is called. That is how
+	Reporter
+	// TrackPush makes its reports say that they are being pushed, until done is called. That is how
 	// turbines know to count it once if they also follow its stream.
 	TrackPush() (done func())
 }
@@ -42,13 +43,13 @@ func OnPushError(report func(error)) PushOption { return func(s *push.Sender) { 
 // WithClient sets the client for [Push], such as one with a CA or a bearer token.
 func WithClient(client *http.Client) PushOption { return func(s *push.Sender) { s.Client = client } }
 
-// Push sends a registry's snapshots to a turbine, given its base URL, which may hold a user name
+// Push sends a registry's figures to a turbine, given its base URL, which may hold a user name
 // and password. It is for a service that the turbine cannot reach, or a job that is soon over:
 //
 //	defer stream.Push(reg, "http://turbine:8989", stream.InCluster("jobs"))()
 //
-// It works on a goroutine of its own, and queues nothing while it is cut off. stop sends a last
-// snapshot, waiting 2 s at most, and returns whether that arrived.
+// It works on a goroutine of its own. After it has been cut off, it sends what the turbine has missed of
+// the last minute. stop sends the last calls, trying for 2 s at most, and returns whether they arrived.
 func Push(reg Pushable, turbineURL string, options ...PushOption) (stop func() error) {
 	sender := push.NewSender(reg, options)
 	return sender.Start(DefaultInterval, func(ctx context.Context, report push.Report) error {
@@ -64,7 +65,7 @@ func post(ctx context.Context, client *http.Client, turbineURL string, report pu
 	}
 	address = address.JoinPath("api/v1/push")
 	address.RawQuery = report.Query()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), bytes.NewReader(report.Frame))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), bytes.NewReader(report.Events))
 	if err != nil {
 		return err
 	}
@@ -74,6 +75,10 @@ func post(ctx context.Context, client *http.Client, turbineURL string, report pu
 		return err
 	}
 	defer func() { _ = response.Body.Close() }()
+	since := response.Header.Get(native.SinceHeader)
+	if response.StatusCode == http.StatusConflict && since != "" {
+		return &native.CatchUpError{Since: native.ParsePosition(since)}
+	}
 	if response.StatusCode != http.StatusNoContent {
 		return fmt.Errorf("stream: the turbine answered %s: %s", response.Status, wire.Excerpt(response.Body))
 	}

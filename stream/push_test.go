@@ -22,7 +22,7 @@ func TestPushPostsToTheTurbinesRouteWithItsLogin(t *testing.T) {
 		network.Serve(t, "turbine:80", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			user, _, _ := r.BasicAuth()
 			body, _ := io.ReadAll(r.Body)
-			assert.Contains(t, string(body), `"name":"Get"`)
+			assert.Contains(t, string(body), "event: fusebox")
 			requests <- user + " " + r.Method + " " + r.URL.String()
 			w.WriteHeader(http.StatusNoContent)
 		}))

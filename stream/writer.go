@@ -52,6 +52,14 @@ func (f *frameWriter) setFinalDeadline() {
 	}
 }
 
+// renewFinalDeadline gives a last write its own time. Only the handler may call it.
+func (f *frameWriter) renewFinalDeadline() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.ending = true
+	_ = f.control.SetWriteDeadline(time.Now().Add(finalWriteTimeout))
+}
+
 // canFlush looks where http.ResponseController does, without committing the response.
 func canFlush(w http.ResponseWriter) bool {
 	switch w := w.(type) {

@@ -29,13 +29,21 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err := program.Parse(about, &flags, args, stdout); err != nil {
 		return err
 	}
-	return program.Serve(ctx, about, &flags.Flags, stderr, func(r *program.Running) (http.Handler, error) {
+	var recorded *history.History
+	// This comes after the server and the sources have stopped, so every call that they took is written.
+	defer func() {
+		if recorded != nil {
+			recorded.Close()
+		}
+	}()
+	return program.Serve(ctx, about, &flags.Flags, stderr, func(r *program.Running) (_ http.Handler, err error) {
 		config := r.Settings.History
 		config.Dir = cmp.Or(flags.Data, config.Dir, "fusebox-data")
-		recorded, err := history.Open(config, r.Log)
+		recorded, err = history.Open(config, r.Log)
 		if err != nil {
 			return nil, err
 		}
+		r.Aggregator.OnDelta(recorded.Add)
 		r.Go(func(ctx context.Context) { recorded.Run(ctx, r.Aggregator.Rollups) })
 		server := r.API(recorded)
 		router := server.Router()

@@ -133,3 +133,11 @@ func (h *Hub[T]) rebuild() {
 	f.gap = max(minGap, gapPerCost*time.Since(f.builtAt))
 	h.latest = f
 }
+
+// Ticks calls tick at once, then every interval and after each change, until ctx ends.
+func Ticks(ctx context.Context, interval time.Duration, changed func() <-chan struct{}, tick func()) {
+	New(func() struct{} { return struct{}{} }, changed).Listen(ctx, interval, func(struct{}) error {
+		tick()
+		return ctx.Err()
+	})
+}

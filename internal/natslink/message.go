@@ -1,6 +1,7 @@
 package natslink
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"time"
@@ -14,6 +15,8 @@ import (
 type Message struct {
 	Subject, Label string
 	Body           []byte
+	// Reply is where the sender of a request waits for its answer.
+	Reply string
 }
 
 const (
@@ -23,7 +26,21 @@ const (
 )
 
 // Send splits a message that is larger than the server takes.
-func Send(conn Publisher, m Message) error {
+func Send(conn Publisher, m Message) error { return sendParts(conn, m, conn.PublishMsg) }
+
+// request is [Send] that waits for an answer, which must fit in one part.
+func request(ctx context.Context, conn Publisher, m Message) (answer Message, err error) {
+	err = sendParts(conn, m, func(last *nats.Msg) error {
+		reply, err := conn.RequestMsgWithContext(ctx, last)
+		if err == nil {
+			answer = Message{Label: reply.Header.Get(labelHeader), Body: reply.Data}
+		}
+		return err
+	})
+	return answer, err
+}
+
+func sendParts(conn Publisher, m Message, sendLast func(*nats.Msg) error) error {
 	const headerBytes = 200
 	partBytes, id := int(conn.MaxPayload())-len(m.Label)-headerBytes, rand.Text()
 	if partBytes <= 0 {
@@ -31,7 +48,11 @@ func Send(conn Publisher, m Message) error {
 	}
 	for offset := 0; offset == 0 || offset < len(m.Body); offset += partBytes {
 		header := nats.Header{labelHeader: {m.Label}, partHeader: {fmt.Sprint(id, " ", offset, " ", len(m.Body))}}
-		if err := conn.PublishMsg(&nats.Msg{Subject: m.Subject, Header: header, Data: m.Body[offset:min(offset+partBytes, len(m.Body))]}); err != nil {
+		send := conn.PublishMsg
+		if offset+partBytes >= len(m.Body) {
+			send = sendLast
+		}
+		if err := send(&nats.Msg{Subject: m.Subject, Header: header, Data: m.Body[offset:min(offset+partBytes, len(m.Body))]}); err != nil {
 			return err
 		}
 	}
@@ -58,7 +79,7 @@ func (a *Assembler) Add(part *nats.Msg) (m Message, complete bool, err error) {
 	if _, err := fmt.Sscan(part.Header.Get(partHeader), &id, &offset, &size); err != nil {
 		return m, false, nil //nolint:nilerr // It is not ours: a server's status message, say.
 	}
-	m = Message{part.Subject, part.Header.Get(labelHeader), part.Data}
+	m = Message{part.Subject, part.Header.Get(labelHeader), part.Data, part.Reply}
 	switch {
 	case size > a.MaxBytes:
 		return m, false, &wire.LimitError{What: "a message on NATS is too large", Key: "eventBytes", Limit: a.MaxBytes}

@@ -5,20 +5,16 @@ package natslink
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
-
-	"github.com/fusebox/fusebox/internal/push"
-	"github.com/fusebox/fusebox/internal/slots"
 )
 
 // DefaultFleet is the fleet of turbines whose settings name none.
 const DefaultFleet = "fusebox"
 
 // Connect returns at once even if no server answers, and keeps trying for ever. Nothing is
-// buffered meanwhile, since an old snapshot is worse than none.
+// buffered meanwhile, since a reader that has missed something asks for it.
 func Connect(url string, options ...nats.Option) (*nats.Conn, error) {
 	conn, err := nats.Connect(url, append([]nats.Option{
 		nats.Name("fusebox"), nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
@@ -40,25 +36,8 @@ type Publisher interface {
 	IsConnected() bool
 	MaxPayload() int64
 	PublishMsg(*nats.Msg) error
-	FlushWithContext(context.Context) error
+	RequestMsgWithContext(context.Context, *nats.Msg) (*nats.Msg, error)
 }
 
 // Subject returns one of a fleet's subjects.
 func Subject(fleet, topic string) string { return "fusebox." + fleet + "." + topic }
-
-// PushSubject is where the instances of one slot push, so that each snapshot reaches one turbine.
-func PushSubject(fleet string, slot int) string { return Subject(fleet, "push."+strconv.Itoa(slot)) }
-
-// Push sends a snapshot to whichever turbine has its instance's slot.
-func Push(ctx context.Context, conn Publisher, fleet string, report push.Report) error {
-	if !conn.IsConnected() {
-		return fmt.Errorf("not connected to NATS: %w", nats.ErrNoServers)
-	}
-	err := Send(conn, Message{PushSubject(fleet, slots.Of(report.InstanceID())), report.Query(), report.Frame})
-	if err == nil && report.Last {
-		ctx, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		return conn.FlushWithContext(ctx)
-	}
-	return err
-}

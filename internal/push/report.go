@@ -12,19 +12,19 @@ import (
 // DefaultCluster is the cluster of an instance that names none, whether it pushes or is followed.
 const DefaultCluster = "default"
 
-// Report is one snapshot on its way to a turbine.
+// Report is some of an instance's events on their way to a turbine.
 type Report struct {
 	Cluster, Instance string
 	// Last is set when the instance is shutting down.
 	Last bool
-	// Frame is the snapshot in the native encoding.
-	Frame []byte
+	// Events is in the native encoding.
+	Events []byte
 }
 
 // InstanceID returns the id under which turbines list the report's instance.
 func (r *Report) InstanceID() string { return "push:" + r.Instance }
 
-// Query returns all but the frame, as the push route takes it.
+// Query returns all but the events, as the push route takes it.
 func (r *Report) Query() string {
 	query := url.Values{"cluster": {r.Cluster}, "instance": {r.Instance}}
 	if r.Last {
@@ -34,12 +34,12 @@ func (r *Report) Query() string {
 }
 
 // ParseReport undoes [Report.Query].
-func ParseReport(query string, frame []byte) Report {
+func ParseReport(query string, events []byte) Report {
 	values, _ := url.ParseQuery(query) // What cannot be read is missing, and is refused as such.
 	return Report{
 		Cluster:  setting.ValidName(cmp.Or(values.Get("cluster"), DefaultCluster)),
 		Instance: setting.ValidName(values.Get("instance")),
 		Last:     values.Get("last") == "true",
-		Frame:    frame,
+		Events:   events,
 	}
 }

@@ -1,30 +1,42 @@
 package push
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"os"
 	"sync"
 	"time"
 
 	"github.com/fusebox/fusebox/internal/fanout"
+	"github.com/fusebox/fusebox/internal/wait"
 	"github.com/fusebox/fusebox/internal/wire/native"
 	"github.com/fusebox/fusebox/metrics"
 )
 
 const (
-	sendTimeout     = 5 * time.Second
-	lastSendTimeout = 2 * time.Second
+	sendTimeout = 5 * time.Second
+	// stopTimeout bounds stopping, and within it a report that is on its way gets finishTimeout.
+	stopTimeout   = 2 * time.Second
+	finishTimeout = time.Second
+	retryLastIn   = 200 * time.Millisecond
+	// reportBytes is the size past which events are not put into one report.
+	reportBytes = 1 << 20
 )
 
 // Registry is what is pushed: see stream.Pushable.
 type Registry interface {
+	native.Reporter
 	Snapshot() *metrics.Snapshot
-	Changed() <-chan struct{}
 	TrackPush() (done func())
 }
 
-// Sender pushes one instance's snapshots. Its exported fields are what the options of package stream set.
+// Send takes one report to a turbine, and must return when its context ends. It returns a
+// [*native.CatchUpError] if the turbine lacks earlier ones.
+type Send func(context.Context, Report) error
+
+// Sender pushes one instance's reports. Its exported fields are what the options of package stream set.
 type Sender struct {
 	Cluster, Instance string
 	// OnError hears when sending starts to fail, and with nil when it works again.
@@ -32,7 +44,11 @@ type Sender struct {
 	// Client is for a sender that goes over HTTP.
 	Client *http.Client
 
-	from Registry
+	from   Registry
+	send   Send
+	stream *native.Stream
+	// inStep means that the turbine has answered for the last frame.
+	inStep bool
 }
 
 // NewSender returns a sender with the defaults, and then the options, applied.
@@ -41,7 +57,7 @@ func NewSender[Option ~func(*Sender)](from Registry, options []Option) *Sender {
 	origin := from.Snapshot().Origin
 	s := &Sender{
 		Cluster: DefaultCluster, Instance: host + "/" + origin[:min(8, len(origin))],
-		OnError: func(error) {}, Client: http.DefaultClient, from: from,
+		OnError: func(error) {}, Client: http.DefaultClient, from: from, stream: native.NewStream(from),
 	}
 	for _, option := range options {
 		option(s)
@@ -49,35 +65,104 @@ func NewSender[Option ~func(*Sender)](from Registry, options []Option) *Sender {
 	return s
 }
 
-// Start sends a snapshot at each interval and after each change of a circuit, on a goroutine of its
-// own. send must return when its context ends. stop sends a last snapshot, and returns send's error for it.
-func (s *Sender) Start(interval time.Duration, send func(context.Context, Report) error) (stop func() error) {
+// Start sends a frame at each interval and after each change of a circuit, on a goroutine of its own.
+// stop sends the last calls, and returns nil if the turbine has all that it was to be sent.
+func (s *Sender) Start(interval time.Duration, send Send) (stop func() error) {
+	s.send = send
 	done := s.from.TrackPush()
-	ctx, cancel := context.WithCancel(context.Background())
+	sending, cancelSend := context.WithCancel(context.Background())
+	ticking, stopTicks := context.WithCancel(sending)
 	var running sync.WaitGroup
-	running.Go(func() { s.run(ctx, interval, send) })
+	running.Go(func() { s.run(ticking, sending, interval) })
 	return sync.OnceValue(func() error {
 		defer done()
-		cancel()
+		ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
+		defer cancel()
+		// A report that is given up may still arrive, and then after the last one.
+		stopTicks()
+		defer time.AfterFunc(finishTimeout, cancelSend).Stop()
 		running.Wait()
-		last, cancelLast := context.WithTimeout(context.Background(), lastSendTimeout)
-		defer cancelLast()
-		return send(last, Report{s.Cluster, s.Instance, true, s.frame()})
+		cancelSend()
+		return s.pushLast(ctx)
 	})
 }
 
-func (s *Sender) frame() []byte { return native.Encode(s.from.Snapshot()) }
-
-func (s *Sender) run(ctx context.Context, interval time.Duration, send func(context.Context, Report) error) {
+func (s *Sender) run(ticking, sending context.Context, interval time.Duration) {
 	failing := false
-	fanout.New(s.frame, s.from.Changed).Listen(ctx, interval, func(frame []byte) error {
-		limited, cancel := context.WithTimeout(ctx, sendTimeout)
-		defer cancel()
-		err := send(limited, Report{s.Cluster, s.Instance, false, frame})
-		if ctx.Err() == nil && failing != (err != nil) {
+	fanout.Ticks(ticking, interval, s.from.Changed, func() {
+		err := s.push(sending, false)
+		if ticking.Err() == nil && failing != (err != nil) {
 			failing = err != nil
 			s.OnError(err)
 		}
-		return nil
 	})
+}
+
+// pushLast keeps trying, since there is no later report to make up for this one.
+func (s *Sender) pushLast(ctx context.Context) (failure error) {
+	for {
+		err := s.push(ctx, true)
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() != nil || !wait.For(ctx, retryLastIn) {
+			return cmp.Or(failure, err)
+		}
+		failure = err
+	}
+}
+
+// push sends the next frame. After a failure it does not send the whole backlog, which may again be for
+// nothing, until a turbine asks for it.
+func (s *Sender) push(ctx context.Context, isLast bool) error {
+	frame := s.stream.Next()
+	err := s.sendFrame(ctx, isLast, frame.Position, func(add func([]byte) error) error {
+		if s.inStep {
+			return add(frame.Events)
+		}
+		_, err := s.stream.CatchUp(frame.Since, add)
+		return err
+	})
+	if behind, ok := errors.AsType[*native.CatchUpError](err); ok {
+		err = s.sendFrame(ctx, isLast, frame.Position, func(add func([]byte) error) error {
+			_, err := s.stream.CatchUp(behind.Since, add)
+			return err
+		})
+	}
+	s.inStep = err == nil
+	return err
+}
+
+// sendFrame sends the events that write adds, which end at some position, in as few reports as it can.
+func (s *Sender) sendFrame(ctx context.Context, isLast bool, end metrics.Position, write func(add func([]byte) error) error) error {
+	var events []byte
+	flush := func(last bool) error {
+		if len(events) == 0 {
+			return nil
+		}
+		limited, cancel := context.WithTimeout(ctx, sendTimeout)
+		defer cancel()
+		report := Report{s.Cluster, s.Instance, last, events}
+		events = nil
+		return s.send(limited, report)
+	}
+	add := func(more []byte) error {
+		for event := range native.SplitEvents(more) {
+			if len(events) > 0 && len(events)+len(event) > reportBytes {
+				if err := flush(false); err != nil {
+					return err
+				}
+			}
+			events = append(events, event...)
+		}
+		return nil
+	}
+	err := write(add)
+	if err == nil && isLast {
+		err = native.Goodbye(s.from, end, add)
+	}
+	if err != nil {
+		return err
+	}
+	return flush(isLast)
 }

@@ -25,12 +25,19 @@ const ms = time.Millisecond
 func succeeding(calls int64) m.Series { return testkit.Command("Get", ms, m.Counts{m.Success: calls}) }
 
 func decode(t *testing.T, report push.Report) *m.Snapshot {
-	snapshot, err := native.Decode(report.Frame, wire.DefaultLimits())
-	require.NoError(t, err)
-	return snapshot
+	limits := wire.DefaultLimits()
+	decoder := native.NewDecoder(limits, limits.NewReservation(), m.Position{Log: 1, At: 1}, time.Time{})
+	for data, err := range native.Events(report.Events) {
+		require.NoError(t, err)
+		_, err = decoder.Decode(data, time.Now())
+		require.NoError(t, err)
+	}
+	var merger m.Merger
+	decoder.AddTo(&merger, "")
+	return merger.Take()
 }
 
-func TestSenderKeepsOnlyTheNewestWhileCutOff(t *testing.T) {
+func TestSenderQueuesNothingWhileCutOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		service := testkit.NewService(succeeding(1))
 		var cutOff atomic.Bool
@@ -84,13 +91,13 @@ func TestRegistrySaysThatItPushesUntilItsLastSenderStops(t *testing.T) {
 	stopFirst, stopSecond := start(), start()
 	assert.False(t, other.Snapshot().AlsoPushes)
 	require.NoError(t, stopFirst())
-	assert.Contains(t, string(native.Encode(pushed.Snapshot())), `"pushed":true`)
+	assert.True(t, pushed.Report(m.Position{}, m.UpToNow).AlsoPushes)
 	require.NoError(t, stopSecond())
 	assert.False(t, pushed.Snapshot().AlsoPushes)
 }
 
 func TestReportSurvivesItsQuery(t *testing.T) {
-	sent := push.Report{Cluster: "订单 &=#", Instance: "a/b?last=true", Last: true, Frame: []byte("frame")}
-	assert.Equal(t, sent, push.ParseReport(sent.Query(), sent.Frame))
+	sent := push.Report{Cluster: "订单 &=#", Instance: "a/b?last=true", Last: true, Events: []byte("frame")}
+	assert.Equal(t, sent, push.ParseReport(sent.Query(), sent.Events))
 	assert.Equal(t, push.Report{Cluster: "default", Instance: "a"}, push.ParseReport("instance=a&%zz", nil))
 }

@@ -24,7 +24,7 @@ func BusySnapshots(hosts, commands int) []*metrics.Snapshot {
 			for range 200 {
 				latency.Record(int64(float64(5000*(1+i%20))*math.Exp(0.7*random.NormFloat64())), 1)
 			}
-			series.Histogram = metrics.Collect(&latency)
+			series.Histogram = latency.Histogram()
 			series.TotalLatency = series.Histogram
 			snapshots[host].Series = append(snapshots[host].Series, series)
 		}

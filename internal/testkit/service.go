@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"iter"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -44,6 +45,16 @@ func (s *Service) Snapshot() *metrics.Snapshot {
 	return &metrics.Snapshot{Hosts: 1, Series: s.series}
 }
 
+// Report states the windows that were set, as a registry does those of another length than the default.
+func (s *Service) Report(metrics.Position, metrics.Extent) *metrics.Report {
+	return (&Reporter{State: *s.Snapshot()}).Report(metrics.Position{}, metrics.UpToNow)
+}
+
+// Deltas yields none.
+func (*Service) Deltas(_, _ metrics.Position) iter.Seq[*metrics.Delta] {
+	return slices.Values([]*metrics.Delta(nil))
+}
+
 // Changed returns a channel that the next Set closes.
 func (s *Service) Changed() <-chan struct{} { return s.changed.Next() }
 
@@ -52,15 +63,12 @@ func (*Service) TrackPush() (done func()) { return func() {} }
 
 // Command returns a command of one host over the default window, all of whose calls that ran took one time.
 func Command(name string, latency time.Duration, counts metrics.Counts) metrics.Series {
-	s := metrics.Series{Key: metrics.Key{Kind: metrics.Command, Name: name}, Group: name, Counts: counts}
-	s.Levels.Hosts = 1
+	s := Series(metrics.Command, name, counts)
+	s.Group = name
 	s.Settings.Include(setting.Window, metrics.DefaultWindow.Milliseconds())
-	for c := range metrics.NumRates {
-		s.Rates.Set(c, float64(counts[c]), metrics.DefaultWindow)
-	}
 	var recorder metrics.Recorder
 	recorder.Record(latency.Microseconds(), counts.Sum(metrics.Ran))
-	s.Histogram = metrics.Collect(&recorder)
+	s.Histogram = recorder.Histogram()
 	s.TotalLatency = s.Histogram
 	return s
 }
@@ -69,4 +77,11 @@ func Command(name string, latency time.Duration, counts metrics.Counts) metrics.
 func Opened(command metrics.Series) metrics.Series {
 	command.Levels.OpenHosts = 1
 	return command
+}
+
+// Series returns a series of one host with just a key and some counts.
+func Series(kind metrics.Kind, name string, counts metrics.Counts) (s metrics.Series) {
+	s.Kind, s.Name, s.Counts, s.Levels.Hosts = kind, name, counts, 1
+	s.SetRates(metrics.DefaultWindow)
+	return s
 }

@@ -2,9 +2,7 @@ package wire
 
 import (
 	"errors"
-	"time"
 
-	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -25,16 +23,3 @@ var (
 	ErrTooLarge = errors.New("a count or a latency is too large to be true")
 	ErrNoName   = errors.New("an event without a name")
 )
-
-// AddMissingRates gives each count that has no rate the one that it makes over the series's window.
-func AddMissingRates(series *metrics.Series) {
-	window := metrics.DefaultWindow
-	if r, _ := series.Settings.Get(setting.Window); r.Min > 0 {
-		window = (time.Duration(r.Min) + time.Duration(r.Max)) * time.Millisecond / 2
-	}
-	for outcome := range metrics.NumRates {
-		if n := series.Counts[outcome]; n > 0 && series.Rates[outcome] == 0 {
-			series.Rates.Set(outcome, float64(n), window)
-		}
-	}
-}

@@ -4,18 +4,20 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/fusebox/fusebox/metrics"
 )
 
 // Limits bounds what sources can make their readers hold or do. A source that passes one is
 // disconnected with a [*LimitError]. Start from [DefaultLimits].
 type Limits struct {
-	// EventBytes bounds a line, and so a native snapshot.
+	// EventBytes bounds a line, and so a native event.
 	EventBytes int `yaml:"eventBytes"`
 	// Nesting bounds the depth of an event's JSON.
 	Nesting int `yaml:"nesting"`
 	// NameBytes bounds the name of a series, a group, a pool or an instance.
 	NameBytes int `yaml:"nameBytes"`
-	// HistogramBytes bounds an encoded histogram.
+	// HistogramBytes bounds the encoded histograms of one series.
 	HistogramBytes int `yaml:"histogramBytes"`
 	// SeriesPerInstance bounds the commands, pools and collapsers of one source.
 	SeriesPerInstance int `yaml:"seriesPerInstance"`
@@ -29,12 +31,20 @@ type Limits struct {
 	held *atomic.Int64
 }
 
-// DefaultLimits returns limits that are above what real fleets bring.
+// DefaultLimits returns limits that are above what real fleets bring. One instance may have as many
+// commands as a registry holds by default, and as many pools and collapsers.
 func DefaultLimits() *Limits {
 	return &Limits{
-		EventBytes: 32 << 20, Nesting: 32, NameBytes: 2048, HistogramBytes: 64 << 10,
-		SeriesPerInstance: 25_000, Series: 1_000_000, EventsPerSecond: 250_000, held: new(atomic.Int64),
+		EventBytes: 32 << 20, Nesting: 32, NameBytes: 2048, HistogramBytes: 256 << 10,
+		SeriesPerInstance: 65_000, Series: 1_000_000, EventsPerSecond: 250_000, held: new(atomic.Int64),
 	}
+}
+
+// Unshared returns the same limits, with a count of series of their own.
+func (l *Limits) Unshared() *Limits {
+	own := *l
+	own.held = new(atomic.Int64)
+	return &own
 }
 
 // LimitError is a source passing one of its [Limits].
@@ -141,5 +151,30 @@ func (r *EventRate) Add(line []byte) error {
 		return &LimitError{"events come too fast", "eventsPerSecond", r.limit}
 	}
 	r.events, r.since = 0, time.Now()
+	return nil
+}
+
+// DeltaRate bounds the deltas of one source, which a reader may have to keep for a minute. The bound has
+// room for the whole backlog of the largest instance.
+type DeltaRate struct {
+	limit, bytes int
+	since        time.Time
+}
+
+// NewDeltaRate returns a rate of none so far.
+func (l *Limits) NewDeltaRate() DeltaRate { return DeltaRate{limit: l.EventBytes} }
+
+// Add counts some deltas, and returns a [LimitError] if they come too fast.
+func (r *DeltaRate) Add(deltas []*metrics.Delta, now time.Time) error {
+	const eventsPerBacklog = 32
+	if now.Sub(r.since) > metrics.Backlog {
+		r.bytes, r.since = 0, now
+	}
+	for _, d := range deltas {
+		r.bytes += d.Size()
+	}
+	if r.bytes/eventsPerBacklog > r.limit {
+		return &LimitError{"a minute's figures are more than 32 of the largest events", "eventBytes", r.limit}
+	}
 	return nil
 }

@@ -34,18 +34,6 @@ func ExpectEnd(d *jx.Decoder) error {
 	return nil
 }
 
-// ByName indexes the values of an enumeration that ends at end.
-func ByName[E interface {
-	~uint8
-	String() string
-}](end E) map[string]E {
-	values := map[string]E{}
-	for value := range end {
-		values[value.String()] = value
-	}
-	return values
-}
-
 // Cause returns the error that the JSON library has wrapped once for each object and list around it.
 func Cause(err error) error {
 	for errors.Unwrap(err) != nil {

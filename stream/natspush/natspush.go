@@ -1,4 +1,4 @@
-// Package natspush sends a service's snapshots to the turbines of a fleet over NATS, for a
+// Package natspush sends a service's figures to the turbines of a fleet over NATS, for a
 // service that they cannot reach or a job that is soon over.
 package natspush
 
@@ -20,7 +20,7 @@ const DefaultFleet = natslink.DefaultFleet
 //
 //	defer natspush.Start(reg, "nats://nats:4222", stream.InCluster("jobs"))()
 //
-// The URL may hold a user name and password, or a token. stop sends a last snapshot and closes
+// The URL may hold a user name and password, or a token. stop sends the last calls and closes
 // the connection.
 func Start(reg stream.Pushable, url string, options ...stream.PushOption) (stop func() error) {
 	// Connecting can take seconds, and is no reason to hold up a service's start.

@@ -4,17 +4,17 @@ import { byId } from "./dom.js";
 import * as format from "./format.js";
 import { fixedRange } from "./range.js";
 import { navigate, urlWith } from "./route.js";
-import { intervalsWhere, steps } from "./series.js";
+import { bounds, steps } from "./series.js";
 import uPlot from "./vendor/uPlot.esm.js";
 
-/** @import { History, Point } from "./types.js" */
+/** @import { History, Point, Span } from "./types.js" */
 
 /** @typedef {{label: string, colour: string, read: (point: Point) => number | null, dash?: number[]}} Line */
 
 const AXIS = "#7d8794";
 const GRID = "#7d879428";
 const OPEN_SHADE = "#c9252f26";
-const PARTIAL_SHADE = "#e5a020";
+const GAP_SHADE = "#e5a020";
 
 class Chart {
   #plot;
@@ -24,6 +24,8 @@ class Chart {
   #rows = [];
   /** @type {Point[]} */
   #points = [];
+  /** @type {Pick<History, "open" | "gaps">} */
+  #spans = { open: [], gaps: [] };
 
   /**
    * @param {HTMLElement} parent
@@ -73,6 +75,7 @@ class Chart {
     const { times, rows } = steps(history);
     this.#rows = rows;
     this.#points = history.points;
+    this.#spans = history;
     const values = this.#lines.map((line, i) =>
       rows.map((row) => row && (this.#stacked ? this.#lines.slice(i).reduce((sum, below) => sum + (below.read(row) ?? 0), 0) : line.read(row))),
     );
@@ -86,15 +89,16 @@ class Chart {
   #shade() {
     const { ctx, bbox } = this.#plot;
     const x = (/** @type {number} */ seconds) => Math.max(bbox.left, Math.min(bbox.left + bbox.width, this.#plot.valToPos(seconds, "x", true)));
-    /** @type {[string, number, (point: Point) => boolean][]} */
+    /** @type {[string, number, Span[]][]} */
     const shades = [
-      [OPEN_SHADE, bbox.height, (point) => point.openSeconds > 0],
-      [PARTIAL_SHADE, 3 * devicePixelRatio, (point) => point.partial || point.missingHosts > 0],
+      [OPEN_SHADE, bbox.height, this.#spans.open],
+      [GAP_SHADE, 3 * devicePixelRatio, this.#spans.gaps],
     ];
     ctx.save();
-    for (const [colour, height, holds] of shades) {
+    for (const [colour, height, spans] of shades) {
       ctx.fillStyle = colour;
-      for (const [from, to] of intervalsWhere(this.#points, holds)) ctx.fillRect(x(from), bbox.top, Math.max(1, x(to) - x(from)), height);
+      // A long step may hold spans that lie outside the range.
+      for (const [from, to] of spans.map(bounds).filter(([from, to]) => x(to) > x(from))) ctx.fillRect(x(from), bbox.top, Math.max(1, x(to) - x(from)), height);
     }
     ctx.restore();
   }

@@ -7,9 +7,9 @@ import { badge, byId, create, setFields, setList, setMessage, setText, styled } 
 import { commandCard } from "./card-content.js";
 import * as format from "./format.js";
 import { clusterURL, poll } from "./poll.js";
+import { showRangeDetails } from "./range-details.js";
 import { showRange } from "./range.js";
 import { param } from "./route.js";
-import { stoodOut } from "./series.js";
 import { showTransitions } from "./timeline.js";
 
 /** @import { Answer } from "./poll.js" */
@@ -72,18 +72,10 @@ function showHistory({ reply, error }, showCharts) {
   for (const chart of document.querySelectorAll(".chart")) chart.classList.toggle("outdated", !reply);
   if (!reply) return;
   showCharts(reply);
-  const { points } = reply;
-  const bar = points.some((p) => p.partial || p.missingHosts) ? " Amber bar: hosts missing." : "";
-  setText(byId("range-note"), `Shaded: open on some host.${bar} Drag to zoom.`);
-  setText(byId("latency-title"), points.every((p) => p.latency.exact) ? "Latency, exact" : "Latency, estimated");
-
-  const total = (/** @type {"calls" | "errors"} */ key) => Math.round(points.reduce((sum, p) => sum + p[key], 0));
-  const lines = (/** @type {"worstHost" | "slowestHost"} */ key, /** @type {string} */ words) =>
-    stoodOut(points, key).slice(0, 3).map(({ host, from, to }) => [format.host(host), ` ${words}, ${format.time(1000 * from)} to ${format.time(1000 * to)}`]);
-  const totals = [format.plural(total("calls"), "call"), `, ${format.plural(total("errors"), "error")}`];
-  setList(byId("stood-out"), [totals, ...lines("worstHost", "had the most errors"), ...lines("slowestHost", "was the slowest")], ([subject, rest]) =>
-    create("li", create("b", subject), rest),
-  );
+  const bar = reply.gaps.length ? " Amber bar: calls may be missed." : "";
+  setText(byId("range-note"), `One point for each ${format.duration(1000 * reply.stepSeconds)}. Shaded: open on some host.${bar} Drag to zoom.`);
+  setText(byId("latency-title"), reply.points.every((p) => p.latency.exact) ? "Latency, exact" : "Latency, estimated");
+  showRangeDetails(reply);
 }
 
 /** @type {View} */

@@ -9,7 +9,7 @@ const SILENCE_MS = 4_000;
 
 /**
  * @typedef {object} Listener
- * @property {(state: State) => void} onState
+ * @property {(state: State) => void} onState for a cluster that only history knows, the state has no commands
  * @property {(fleet: Fleet) => void} onNoCluster the server answers, but lacks the cluster
  * @property {() => void} onDisconnect
  */
@@ -23,10 +23,14 @@ export async function stayConnected(wanted, listener) {
   for (;;) {
     // A browser does not say why a WebSocket was refused, so the clusters are asked for first.
     const fleet = await fetchFleet();
-    const names = fleet?.clusters.map((cluster) => cluster.name) ?? [];
-    const cluster = names.find((name) => name === wanted) ?? names.find((name) => name.toLowerCase() === (wanted || "default").toLowerCase()) ?? (wanted ? "" : names[0]);
+    const past = fleet?.pastClusters ?? [];
+    const live = choose(fleet?.clusters.map(({ name }) => name) ?? [], wanted);
+    const cluster = past.includes(wanted) ? wanted : live || choose(past, wanted);
     if (fleet && !cluster) {
       listener.onNoCluster(fleet);
+    } else if (fleet && past.includes(cluster)) {
+      wanted = cluster;
+      listener.onState({ ...fleet, cluster, time: new Date().toISOString(), commands: [], pools: [], collapsers: [] });
     } else {
       wanted = cluster || wanted;
       const gotMessage = fleet && (await follow(cluster, listener));
@@ -36,6 +40,16 @@ export async function stayConnected(wanted, listener) {
     await new Promise((resolve) => setTimeout(resolve, retryMs * (0.5 + Math.random() / 2)));
     retryMs = Math.min(2 * retryMs, MAX_RETRY_MS);
   }
+}
+
+/**
+ * Returns the name that is wanted, or else is the default or the first. It is empty if there is none.
+ * @param {string[]} names
+ * @param {string} wanted
+ */
+function choose(names, wanted) {
+  const alike = (/** @type {string} */ name) => name.toLowerCase() === (wanted || "default").toLowerCase();
+  return names.find((name) => name === wanted) ?? names.find(alike) ?? (wanted ? "" : (names[0] ?? ""));
 }
 
 /** @returns {Promise<Fleet | null>} */

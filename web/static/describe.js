@@ -98,6 +98,17 @@ export function clusterNotice({ hosts, missingHosts, partial, commands }, fleet,
 }
 
 /**
+ * Says why a cluster has only its history.
+ * @param {Fleet} fleet
+ * @param {string} name
+ * @returns {Notice}
+ */
+export function pastNotice(fleet, name) {
+  const advice = fleet.clusters.length ? "" : ` ${fleetNotice(fleet, name).advice}`;
+  return { title: `The cluster “${name}” has no hosts now`, advice: `Its history can still be read.${advice}`, problems: providerProblems(fleet) };
+}
+
+/**
  * Says why there is no cluster to show.
  * @param {Fleet} fleet
  * @param {string} wanted
@@ -105,7 +116,7 @@ export function clusterNotice({ hosts, missingHosts, partial, commands }, fleet,
  */
 export function fleetNotice(fleet, wanted) {
   const problems = providerProblems(fleet);
-  if (fleet.clusters.length > 0) {
+  if (fleet.clusters.length > 0 || fleet.pastClusters?.includes(wanted) === false) {
     return { title: `There is no cluster named “${wanted}”`, advice: "Choose one at the top of the page.", problems };
   }
   if (problems.length > 0) {

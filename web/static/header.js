@@ -10,7 +10,7 @@ import { currentView, urlWith } from "./route.js";
 export function showTabs() {
   for (const tab of byId("views").querySelectorAll("a")) {
     const view = tab.dataset.view ?? "";
-    tab.href = urlWith({ view: view === "overview" ? null : view, command: null, from: null, to: null });
+    tab.href = urlWith({ view: view === "overview" ? null : view, command: null, from: null, to: null, cursor: null });
     tab.ariaCurrent = view === currentView() ? "page" : null;
   }
 }
@@ -20,11 +20,13 @@ export function showTabs() {
  * @param {string} current
  */
 export function showFleet(fleet, current) {
-  const items = fleet.clusters.map((cluster) => ({
-    name: cluster.name,
-    href: urlWith({ cluster: cluster.name, command: null, group: null }),
-    isCurrent: cluster.name === current,
-    state: health(cluster),
+  const live = fleet.clusters.map((cluster) => ({ name: cluster.name, state: health(cluster) }));
+  const past = (fleet.pastClusters ?? []).map((name) => ({ name, state: { level: "past", text: "history only" } }));
+  const items = [...live, ...past].map(({ name, state }) => ({
+    name,
+    href: urlWith({ cluster: name, command: null, group: null, cursor: null }),
+    isCurrent: name === current,
+    state,
   }));
   setList(byId("clusters"), items, ({ name, href, isCurrent, state }) => link(href, isCurrent, name, " ", badge(state, "health")));
   setMessage("history-problem", fleet.historyProblem);

@@ -2,7 +2,7 @@
 
 import { commandPage } from "./command.js";
 import { stayConnected } from "./connection.js";
-import { clusterNotice, fleetNotice } from "./describe.js";
+import { clusterNotice, fleetNotice, pastNotice } from "./describe.js";
 import { byId } from "./dom.js";
 import { showConnection, showFleet, showNotice, showTabs } from "./header.js";
 import { overview, recordTrends } from "./overview.js";
@@ -46,7 +46,7 @@ function draw() {
   showFleet(state, name);
   const cluster = state.clusters.find((c) => c.name === name);
   const notice = cluster ? clusterNotice(cluster, state, worstInstances) : null;
-  showNotice(notice);
+  showNotice(cluster ? notice : pastNotice(state, name));
   pollWorstInstances(notice !== null);
   document.title = [cluster?.openCommands && `${cluster.openCommands} open`, param("command"), name, "Fusebox"].filter(Boolean).join(" · ");
   views[currentView()].show?.(state);

@@ -6,6 +6,7 @@ import { collapserCard, commandCard, commandRow, poolCard } from "./card-content
 import * as format from "./format.js";
 import { Grid } from "./grid.js";
 import { matches, Order, passesFilters } from "./order.js";
+import { showPastCommands } from "./past-commands.js";
 import { bindFields, param, urlWith } from "./route.js";
 import { Trends } from "./trend.js";
 
@@ -67,6 +68,7 @@ export const overview = {
     const time = Date.parse(state.time);
     const cluster = state.clusters.find(({ name }) => name === state.cluster);
     if (cluster) showSummary(cluster);
+    byId("summary").hidden = !cluster;
     showGroups(state);
 
     const filters = { q: param("q"), state: param("state"), group: param("group") };
@@ -85,7 +87,7 @@ export const overview = {
     byId("pool-section").hidden = shownPools.length === 0;
     byId("collapser-section").hidden = shownCollapsers.length === 0;
 
-    byId("filters").hidden = state.commands.length === 0;
+    byId("filters").hidden = showPastCommands(state) + state.commands.length === 0;
     byId("no-match").hidden = state.commands.length === 0 || shown.length + shownPools.length + shownCollapsers.length > 0;
     const counted = shown.length < state.commands.length ? `${format.count(shown.length)} of ${format.plural(state.commands.length, "command")}` : "";
     setText(byId("shown"), used.held ? "Order held while you point" : counted);

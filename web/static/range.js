@@ -15,7 +15,7 @@ const SPANS = { "10m": "10 min", "1h": "1 h", "3h": "3 h", "24h": "24 h", "168h"
 export function showRange(nav, defaultSpan) {
   const from = param("from") || defaultSpan;
   const to = param("to");
-  const choices = Object.entries(SPANS).map(([span, label]) => ({ href: urlWith({ from: span, to: null }), label, current: span === from && !to }));
+  const choices = Object.entries(SPANS).map(([span, label]) => ({ href: urlWith({ from: span, to: null, cursor: null }), label, current: span === from && !to }));
   if (!choices.some((choice) => choice.current)) {
     const name = (/** @type {string} */ text) => (isNaN(Date.parse(text)) ? `${text} ago` : format.time(text));
     choices.push({ href: urlWith({}), label: `${name(from)} to ${to ? name(to) : "now"}`, current: true });

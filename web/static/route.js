@@ -24,7 +24,7 @@ export function urlWith(changes) {
 
 /** @param {string} name */
 export function commandURL(name, more = {}) {
-  return urlWith({ command: name, view: null, ...more });
+  return urlWith({ command: name, view: null, cursor: null, ...more });
 }
 
 /**

@@ -1,44 +1,43 @@
 // Turns history's points into what the charts draw.
 
-/** @import { History, Point } from "./types.js" */
-
-/** @param {Point} point */
-const startOf = (point) => Date.parse(point.time) / 1000;
+/** @import { History, Point, Span } from "./types.js" */
 
 /**
- * Returns the times, in seconds, with the point that holds from each. Where there were no
- * figures the point is null, so that the chart has a gap.
- * @param {History} history
+ * Returns a span's start and end, in seconds.
+ * @param {Span} span
+ * @returns {[number, number]}
  */
-export function steps({ points, stepSeconds }) {
+export function bounds({ start, end }) {
+  return [Date.parse(start) / 1000, Date.parse(end) / 1000];
+}
+
+/**
+ * Returns the times, in seconds, with the point that holds from each. A point is drawn only over the
+ * seconds of its step that had figures. Elsewhere it is null, so that the chart has a gap.
+ * @param {Pick<History, "points" | "stepSeconds" | "reported">} history
+ */
+export function steps({ points, stepSeconds, reported }) {
   /** @type {{times: number[], rows: (Point | null)[]}} */
   const result = { times: [], rows: [] };
-  points.forEach((point, i) => {
-    const end = startOf(point) + point.seconds;
-    result.times.push(startOf(point));
+  const spans = reported.map(bounds);
+  let first = 0;
+  /** @type {[number, number, Point][]} */
+  const pieces = [];
+  for (const point of points) {
+    const start = Date.parse(point.time) / 1000;
+    const end = start + stepSeconds;
+    while (first < spans.length && spans[first][1] <= start) first++;
+    for (let i = first; i < spans.length && spans[i][0] < end; i++) pieces.push([Math.max(start, spans[i][0]), Math.min(end, spans[i][1]), point]);
+  }
+  pieces.forEach(([start, end, point], i) => {
+    result.times.push(start);
     result.rows.push(point);
-    if (i + 1 === points.length || startOf(points[i + 1]) - end >= stepSeconds / 2) {
+    if (pieces[i + 1]?.[0] !== end) {
       result.times.push(end - 0.001, end);
       result.rows.push(point, null);
     }
   });
   return result;
-}
-
-/**
- * Returns the intervals, in seconds, that are covered by the points for which a condition holds.
- * @param {Point[]} points
- * @param {(point: Point) => boolean} holds
- */
-export function intervalsWhere(points, holds) {
-  /** @type {[number, number][]} */
-  const found = [];
-  for (const point of points.filter(holds)) {
-    const last = found.at(-1);
-    if (last && startOf(point) - last[1] < 2) last[1] = startOf(point) + point.seconds;
-    else found.push([startOf(point), startOf(point) + point.seconds]);
-  }
-  return found;
 }
 
 /**
@@ -48,12 +47,9 @@ export function intervalsWhere(points, holds) {
  * @param {"worstHost" | "slowestHost"} key
  */
 export function stoodOut(points, key) {
-  /** @type {Map<string, {host: string, from: number, to: number, seconds: number}>} */
-  const byHost = new Map();
-  for (const point of points.filter((p) => p[key])) {
-    const entry = byHost.get(point[key]) ?? { host: point[key], from: startOf(point), to: 0, seconds: 0 };
-    byHost.set(entry.host, { ...entry, to: startOf(point) + point.seconds, seconds: entry.seconds + point.seconds });
-  }
+  /** @type {Map<string, number>} */
+  const seconds = new Map();
+  for (const point of points.filter((p) => p[key])) seconds.set(point[key], (seconds.get(point[key]) ?? 0) + point.seconds);
   const enough = Math.min(5, points.length / 2);
-  return [...byHost.values()].filter(({ seconds }) => seconds >= enough).sort((a, b) => b.seconds - a.seconds);
+  return [...seconds].filter(([, length]) => length >= enough).sort((a, b) => b[1] - a[1]).map(([host]) => host);
 }

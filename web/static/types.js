@@ -48,7 +48,7 @@
 
 /** @typedef {{name: string, targets: number, error: string}} Provider */
 
-/** @typedef {{clusters: Cluster[], providers: Provider[], gap: string, historyProblem: string}} Fleet */
+/** @typedef {{clusters: Cluster[], providers: Provider[], gap: string, historyProblem: string, pastClusters?: string[]}} Fleet */
 
 /** @typedef {Fleet & {cluster: string, time: string, commands: Command[], pools: Pool[], collapsers: Collapser[]}} State */
 
@@ -74,15 +74,39 @@
  * @property {Latency} latency
  * @property {number} missingHosts
  * @property {boolean} partial
+ * @property {boolean} estimated
  * @property {string} worstHost
  * @property {string} slowestHost
  */
 
-/** @typedef {{from: string, to: string, stepSeconds: number, points: Point[]}} History */
+/** @typedef {{start: string, end: string}} Span */
 
-/** @typedef {{time: string, command: string, instance: string, open: boolean}} Transition */
+/** @typedef {{id: string, calls: number, errors: number, errorPercent: number, meanMs: number | null, erring: Span[], failing: Span[], slow: Span[]}} PastHost */
 
-/** @typedef {{transitions: Transition[], more: boolean}} Transitions */
+/**
+ * @typedef {object} History
+ * @property {string} from
+ * @property {string} to
+ * @property {number} stepSeconds
+ * @property {Point[]} points
+ * @property {Span[]} reported
+ * @property {Span[]} open
+ * @property {(Span & {instance: string})[]} gaps
+ * @property {(Span & {instance: string})[]} missing
+ * @property {Span[]} downtime
+ * @property {number} moreGaps
+ * @property {number} moreMissing
+ * @property {PastHost[]} hosts
+ * @property {number} moreHosts
+ */
+
+/** @typedef {{time: string, command: string, instance: string, open: boolean, reason: "" | "left" | "restarted" | "gap" | "silent"}} Transition */
+
+/** @typedef {{transitions: Transition[], more: boolean, next: string}} Transitions */
+
+/** @typedef {{name: string, first: string, last: string}} RecordedCommand */
+
+/** @typedef {{clusters: {name: string, commands: RecordedCommand[]}[]}} Catalog */
 
 /**
  * A page. enter is called whenever the URL changes, with a signal that the next change aborts.

@@ -22,7 +22,7 @@ type Timer struct {
 
 var stoppedTimers sync.Pool
 
-// Clock tells the time since it was made. Reading the monotonic clock alone costs half of what
+// Clock tells the time since about when it was made. Reading the monotonic clock alone costs half of what
 // time.Now does.
 type Clock struct {
 	Epoch time.Time
@@ -30,10 +30,10 @@ type Clock struct {
 	isReal bool
 }
 
-// New returns a clock that starts now.
+// New returns a clock that starts at the last whole second, so that its seconds are the calendar's.
 func New() Clock {
 	now := time.Now()
-	return Clock{now, now.Year() > 2020}
+	return Clock{now.Add(-time.Duration(now.Nanosecond())), now.Year() > 2020}
 }
 
 // Now returns the time since the epoch.

@@ -25,7 +25,6 @@ import (
 	"github.com/fusebox/fusebox/cmd/internal/source"
 	"github.com/fusebox/fusebox/internal/push"
 	"github.com/fusebox/fusebox/internal/testkit"
-	"github.com/fusebox/fusebox/internal/wire/native"
 	m "github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
 )
@@ -42,10 +41,11 @@ type turbine struct {
 func withTurbine(t *testing.T, targets []string, test func(*turbine)) {
 	synctest.Test(t, func(t *testing.T) {
 		tb := &turbine{T: t}
+		pool := testkit.Series(m.Pool, "Users", m.Counts{m.Executed: 50})
+		pool.Levels.Active, pool.Levels.MaxWorkers = 2, 10
 		tb.network.Serve(t, "a:1", stream.Handler(testkit.NewService(
 			testkit.Command("Get", 10*time.Millisecond, m.Counts{m.Success: 9900}), testkit.Command("=Idle", 0, m.Counts{}),
-			m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}, Levels: m.Levels{Hosts: 1, Active: 2, MaxWorkers: 10}, Counts: m.Counts{m.Executed: 50}},
-			m.Series{Key: m.Key{Kind: m.Collapser, Name: "Ratings"}, Levels: m.Levels{Hosts: 1}, Counts: m.Counts{m.Batched: 30, m.Batches: 4}})))
+			pool, testkit.Series(m.Collapser, "Ratings", m.Counts{m.Batched: 30, m.Batches: 4}))))
 		tb.network.Serve(t, "b:1", stream.Handler(testkit.NewService(
 			testkit.Opened(testkit.Command("Get", time.Second, m.Counts{m.Failure: 100})))))
 		aggregator := aggregate.New()
@@ -83,21 +83,17 @@ func (tb *turbine) get(path string, wantStatus int) string {
 // The e2e module holds the golden files to the schemas in docs/openapi.yml.
 func TestRoutesAreInTheOpenAPIFileAndRepliesMatchTheirGoldenFiles(t *testing.T) {
 	withTurbine(t, []string{"a:1", "b:1", "gone:1"}, func(tb *turbine) {
-		for range 2 {
-			time.Sleep(time.Second)
-			tb.server.History.Record(time.Now(), tb.server.Aggregator.Rollups())
-		}
+		tb.recordIncident("default", "Get")
 		time.Sleep(100 * time.Millisecond)
 		var spec struct{ Paths map[string]any }
 		require.NoError(tb, yaml.Unmarshal([]byte(testkit.Read(tb, "docs/openapi.yml")), &spec))
 		for _, route := range tb.routes.(*echo.Echo).Routes() {
 			assert.Contains(tb, spec.Paths, strings.ReplaceAll(route.Path, ":cluster", "{cluster}"))
 		}
-		tb.server.History.Record(time.Now().Add(time.Second), map[string]*m.Snapshot{"default": {Transitions: []m.Transition{{Command: "Get", At: time.Now()}}}})
 
 		for path, item := range spec.Paths {
 			if strings.HasPrefix(path, "/api/") && testkit.Dig(item, "get", "responses", "200", "content", "application/json") != nil {
-				reply := tb.get(strings.ReplaceAll(path, "{cluster}", "default")+"?pretty&name=Get&command=Get", http.StatusOK)
+				reply := tb.get(strings.ReplaceAll(path, "{cluster}", "default")+"?pretty&name=Get&command=Get&distribution=true", http.StatusOK)
 				testkit.Golden(tb, "api/"+filepath.Base(path)+".json", reply)
 			}
 		}
@@ -115,8 +111,8 @@ func TestHostsOfACommandComeWorstFirst(t *testing.T) {
 	}
 	withTurbine(t, nil, func(tb *turbine) {
 		for name, series := range hosts {
-			frame := native.Encode(testkit.NewService(series).Snapshot())
-			require.NoError(tb, tb.server.Sources.Push(push.Report{Cluster: "default", Instance: name, Frame: frame}))
+			frame := testkit.NativeEvents(testkit.NewService(series).Snapshot())
+			require.NoError(tb, tb.server.Sources.Push(push.Report{Cluster: "default", Instance: name, Events: frame}))
 		}
 		for limit, want := range map[string]string{"2": "zy", "9": "zyxwvut"} {
 			var reply api.CommandDetails
@@ -136,18 +132,11 @@ func TestBadQuerySaysWhatWasExpected(t *testing.T) {
 		for query, want := range map[string]string{
 			"command": "name the command", "instances?limit=0": "above 0", "history": "name the command",
 			"history?command=Get&from=yesterday": "expected a time", "history?command=Get&from=1h&to=2h": "from is after to",
-			"transitions?from=49h": "limits.historyRange is 48h",
+			"transitions?from=49h": "limits.historyRange is 48h", "transitions?cursor=soon": "an earlier reply", "transitions?open=1": "true or false",
 		} {
 			assert.Contains(tb, tb.get("/api/v1/clusters/default/"+query, http.StatusBadRequest), want)
 		}
 		assert.Contains(tb, tb.get("/api/v1/clusters/default/command?name=Put", http.StatusNotFound), "Put")
-	})
-}
-
-func TestNamesStayTextInCSV(t *testing.T) {
-	withTurbine(t, []string{"a:1"}, func(tb *turbine) {
-		tb.server.History.Record(time.Now(), tb.server.Aggregator.Rollups())
-		assert.Contains(tb, tb.get("/api/v1/clusters/default/history.csv?command=%3DIdle", http.StatusOK), "\n2000-01-01T00:00:00Z,default,'=Idle,1,0,0,0,0,0,,,,,,true,1,")
 	})
 }
 

@@ -15,6 +15,10 @@ import (
 type Overview struct {
 	Clusters  []Cluster  `json:"clusters"`
 	Providers []Provider `json:"providers"`
+	// EndedClusters have gone within the last minute, whose deltas can still be read.
+	EndedClusters []EndedCluster `json:"endedClusters,omitempty"`
+	// PastClusters has the names of those that only history knows.
+	PastClusters []string `json:"pastClusters,omitempty"`
 	// Gap says why a part of a shared fleet is missing, and HistoryProblem what is not being saved.
 	Gap            string `json:"gap"`
 	HistoryProblem string `json:"historyProblem"`
@@ -33,6 +37,11 @@ type Cluster struct {
 	CallsPerSecond float64 `json:"callsPerSecond"`
 }
 
+// EndedCluster is a cluster that has gone.
+type EndedCluster struct {
+	Name string `json:"name"`
+}
+
 // Provider is one file or registry that lists targets.
 type Provider struct {
 	Name    string `json:"name"`
@@ -42,8 +51,13 @@ type Provider struct {
 
 func (s *Server) overview() Overview {
 	overview := Overview{Clusters: convert(s.Aggregator.Clusters(), newCluster), Providers: newProviders(s.Providers), Gap: s.Aggregator.Gap()}
+	for _, log := range s.Aggregator.Logs() {
+		if log.Ended() && log.HasDeltas() {
+			overview.EndedClusters = append(overview.EndedClusters, EndedCluster{log.Name()})
+		}
+	}
 	if s.History != nil {
-		overview.HistoryProblem = s.History.Problem()
+		overview.HistoryProblem, overview.PastClusters = s.History.Problem(), s.pastClusters()
 	}
 	return overview
 }

@@ -1,71 +1,54 @@
 package api
 
 import (
-	"encoding/csv"
-	"math"
+	"cmp"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/fusebox/fusebox/aggregate"
+	"github.com/fusebox/fusebox/cmd/internal/discovery"
 	"github.com/fusebox/fusebox/cmd/internal/history"
-	"github.com/fusebox/fusebox/metrics"
 )
 
-// Point is one command over a stretch of time.
-type Point struct {
-	Time           time.Time `json:"time"`
-	Seconds        int64     `json:"seconds"`
-	OpenSeconds    int64     `json:"openSeconds"`
-	Calls          float64   `json:"calls"`
-	Errors         float64   `json:"errors"`
-	CallsPerSecond float64   `json:"callsPerSecond"`
-	ErrorPercent   float64   `json:"errorPercent"`
-	// PerSecond is the rate of each outcome.
-	PerSecond struct {
-		Success        float64 `json:"success"`
-		Failure        float64 `json:"failure"`
-		Timeout        float64 `json:"timeout"`
-		Rejected       float64 `json:"rejected"`
-		ShortCircuited float64 `json:"shortCircuited"`
-		BadRequest     float64 `json:"badRequest"`
-	} `json:"perSecond"`
-	Latency      Latency `json:"latency"`
-	Hosts        int64   `json:"hosts"`
-	OpenHosts    int64   `json:"openHosts"`
-	MissingHosts int64   `json:"missingHosts"`
-	Partial      bool    `json:"partial"`
-	WorstHost    string  `json:"worstHost"`
-	SlowestHost  string  `json:"slowestHost"`
+func (s *Server) addHistoryRoutes(e *echo.Echo) {
+	e.Match(readMethods, "/api/v1/history/catalog", s.catalog)
+	for name, handle := range map[string]func(echo.Context, string) error{"history": s.history, "history.csv": s.historyCSV, "transitions": s.transitions} {
+		e.Match(readMethods, "/api/v1/clusters/:cluster/"+name, func(c echo.Context) error {
+			cluster, err := s.findRecorded(pathParam(c, "cluster"), c.QueryParam("command"))
+			if err != nil {
+				return err
+			}
+			return handle(c, cluster)
+		})
+	}
 }
 
-func newPoint(stored *history.Point) Point {
-	p := Point{
-		Time: stored.Time.UTC(), Seconds: stored.Seconds, OpenSeconds: stored.OpenSeconds, Hosts: stored.Hosts, OpenHosts: stored.OpenHosts,
-		MissingHosts: stored.MissingHosts, Partial: stored.Partial, WorstHost: stored.Worst, SlowestHost: stored.Slowest,
+// findRecorded is [find] for a cluster that is live, or that history knows.
+func (s *Server) findRecorded(name, command string) (string, error) {
+	wanted := cmp.Or(name, discovery.DefaultCluster)
+	if s.History.Recognize(wanted, command) {
+		return wanted, nil
 	}
-	seconds := float64(max(1, stored.Seconds))
-	rate := func(outcomes metrics.OutcomeSet) float64 { return stored.Count(outcomes) / seconds }
-	p.Calls, p.Errors, p.CallsPerSecond = stored.Count(metrics.Calls), stored.Count(metrics.Errors), rate(metrics.Calls)
-	if p.Calls > 0 {
-		p.ErrorPercent = 100 * p.Errors / p.Calls
+	past := s.pastClusters()
+	if slices.Contains(past, wanted) {
+		return wanted, nil
 	}
-	r := &p.PerSecond
-	r.Success, r.BadRequest = rate(metrics.Success.Only()), rate(metrics.BadRequest.Only())
-	r.Failure, r.Timeout = rate(metrics.Failure.Only()), rate(metrics.Timeout.Only())
-	r.Rejected, r.ShortCircuited = rate(metrics.Rejections), rate(metrics.ShortCircuited.Only())
-	l := &p.Latency
-	l.Exact = !stored.Estimated
-	for i, millis := range []**float64{&l.MeanMs, &l.P50Ms, &l.P90Ms, &l.P99Ms, &l.MaxMs} {
-		if micros := stored.Latency[i]; micros >= 0 {
-			*millis = new(float64(micros) / 1000)
-		}
+	live, err := find(s.Aggregator, name)
+	if err == nil {
+		return live.Name(), nil
 	}
-	return p
+	place := slices.IndexFunc(past, func(other string) bool { return strings.EqualFold(other, wanted) })
+	if place < 0 {
+		return "", err
+	}
+	return past[place], nil
+}
+
+func (s *Server) pastClusters() []string {
+	return slices.DeleteFunc(s.History.Clusters(), func(name string) bool { return s.Aggregator.Cluster(name) != nil })
 }
 
 // timeRange reads from and to, each a time or a duration before now.
@@ -97,96 +80,30 @@ func (s *Server) timeRange(c echo.Context, usual time.Duration) (from, to time.T
 	return from.UTC(), to.UTC(), err
 }
 
-// History is the history route's reply.
-type History struct {
-	From        time.Time `json:"from"`
-	To          time.Time `json:"to"`
-	StepSeconds float64   `json:"stepSeconds"`
-	Points      []Point   `json:"points"`
-	Problem     string    `json:"problem"`
+func unixTime(seconds int64) time.Time { return time.Unix(seconds, 0).UTC() }
+
+// RecordedCluster is a cluster that history knows.
+type RecordedCluster struct {
+	Name     string            `json:"name"`
+	Commands []RecordedCommand `json:"commands"`
 }
 
-func (s *Server) readHistory(c echo.Context, cluster *aggregate.Cluster) (*History, error) {
-	from, to, err := s.timeRange(c, 10*time.Minute)
-	if err != nil {
-		return nil, err
-	} else if c.QueryParam("command") == "" {
-		return nil, refuse(http.StatusBadRequest, "name the command, as in ?command=GetUser")
-	}
-	points, step, err := s.History.Points(cluster.Name(), c.QueryParam("command"), from, to)
-	if err != nil {
-		return nil, refuse(http.StatusInternalServerError, "history: %v", err)
-	}
-	return &History{from, to, step.Seconds(), convert(points, newPoint), s.History.Problem()}, nil
+// RecordedCommand is a command that history knows, with its first and last second of figures.
+type RecordedCommand struct {
+	Name  string    `json:"name"`
+	First time.Time `json:"first"`
+	Last  time.Time `json:"last"`
 }
 
-func (s *Server) history(c echo.Context, cluster *aggregate.Cluster) error {
-	reply, err := s.readHistory(c, cluster)
-	if err != nil {
-		return err
+func (s *Server) catalog(c echo.Context) error {
+	clusters := []RecordedCluster{}
+	for name, commands := range s.History.Commands() {
+		if cmp.Or(c.QueryParam("cluster"), name) == name {
+			clusters = append(clusters, RecordedCluster{name, convert(commands, func(known *history.KnownCommand) RecordedCommand {
+				return RecordedCommand{known.Name, unixTime(known.First), unixTime(known.Last)}
+			})})
+		}
 	}
-	return c.JSON(http.StatusOK, reply)
-}
-
-func (s *Server) historyCSV(c echo.Context, cluster *aggregate.Cluster) error {
-	reply, err := s.readHistory(c, cluster)
-	if err != nil {
-		return err
-	}
-	rows := [][]string{strings.Fields(`time cluster command seconds openSeconds calls errors callsPerSecond errorPercent
-		meanMs p50Ms p90Ms p99Ms maxMs exact hosts openHosts missingHosts worstHost slowestHost`)}
-	numbers := func(values ...*float64) []string {
-		return convert(values, func(value **float64) string {
-			if *value == nil {
-				return ""
-			}
-			return strconv.FormatFloat(math.Round(**value*1e6)/1e6, 'f', -1, 64)
-		})
-	}
-	whole := func(n int64) string { return strconv.FormatInt(n, 10) }
-	for _, p := range reply.Points {
-		l := &p.Latency
-		rows = append(rows, slices.Concat(
-			[]string{p.Time.Format(time.RFC3339), asText(cluster.Name()), asText(c.QueryParam("command")), whole(p.Seconds), whole(p.OpenSeconds)},
-			numbers(&p.Calls, &p.Errors, &p.CallsPerSecond, &p.ErrorPercent, l.MeanMs, l.P50Ms, l.P90Ms, l.P99Ms, l.MaxMs),
-			[]string{strconv.FormatBool(l.Exact), whole(p.Hosts), whole(p.OpenHosts), whole(p.MissingHosts), asText(p.WorstHost), asText(p.SlowestHost)}))
-	}
-	c.Response().Header().Set("Content-Type", "text/csv; charset=utf-8")
-	c.Response().Header().Set("Content-Disposition", `attachment; filename="fusebox-history.csv"`)
-	return csv.NewWriter(c.Response()).WriteAll(rows)
-}
-
-// asText keeps a spreadsheet from taking a name for a formula.
-func asText(name string) string {
-	if start := strings.TrimLeft(name, " "); start != "" && strings.ContainsRune("=+-@\t\r\n", rune(start[0])) {
-		return "'" + name
-	}
-	return name
-}
-
-// Transition is a circuit that opened or closed on one instance.
-type Transition struct {
-	Time     time.Time `json:"time"`
-	Command  string    `json:"command"`
-	Instance string    `json:"instance"`
-	Open     bool      `json:"open"`
-}
-
-func (s *Server) transitions(c echo.Context, cluster *aggregate.Cluster) error {
-	const most = 100_000
-	from, to, err := s.timeRange(c, 24*time.Hour)
-	if err != nil {
-		return err
-	}
-	limit, err := limitParam(c, 1000)
-	if err != nil {
-		return err
-	}
-	found, more, err := s.History.Transitions(history.Filter{Cluster: cluster.Name(), Command: c.QueryParam("command"), From: from, To: to, Limit: min(limit, most)})
-	if err != nil {
-		return refuse(http.StatusInternalServerError, "history: %v", err)
-	}
-	return c.JSON(http.StatusOK, object{"from": from, "to": to, "more": more, "transitions": convert(found, func(t *history.Transition) Transition {
-		return Transition{t.At.UTC(), t.Command, t.Instance, t.Open}
-	})})
+	slices.SortFunc(clusters, func(a, b RecordedCluster) int { return strings.Compare(a.Name, b.Name) })
+	return c.JSON(http.StatusOK, object{"clusters": clusters})
 }

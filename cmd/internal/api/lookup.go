@@ -17,9 +17,14 @@ import (
 // perCluster serves an endless response for the cluster in the query. It makes one handler
 // for each cluster, so that its clients can share frames, and ends them when the cluster goes.
 func perCluster(aggregator *aggregate.Aggregator, newHandler func(*aggregate.Cluster) echo.HandlerFunc) echo.HandlerFunc {
-	var handlers sync.Map // *aggregate.Cluster to echo.HandlerFunc
+	return shared(func(name string) (*aggregate.Cluster, error) { return find(aggregator, name) }, newHandler)
+}
+
+// shared is perCluster for anything that is found by a cluster's name, and that can end.
+func shared[C interface{ Context() context.Context }](find func(string) (C, error), newHandler func(C) echo.HandlerFunc) echo.HandlerFunc {
+	var handlers sync.Map // C to echo.HandlerFunc
 	return func(c echo.Context) error {
-		cluster, err := find(aggregator, c.QueryParam("cluster"))
+		cluster, err := find(c.QueryParam("cluster"))
 		if err != nil {
 			return err
 		}

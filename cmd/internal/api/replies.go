@@ -78,7 +78,7 @@ func newCommand(s *metrics.Series) Command {
 		WouldOpenHosts: s.Levels.WouldOpenHosts,
 		OpenSince:      timeIfKnown(s.OpenSince), ForcedOpen: forceOpen.Max > 0, ForcedClosed: forceClosed.Max > 0,
 		Calls: counts.Calls(), Errors: counts.Errors(), ErrorPercent: counts.ErrorPercent(),
-		CallsPerSecond: s.Rates.CallsPerSecond(), WindowMs: s.Window().Milliseconds(), Active: s.Levels.Active,
+		CallsPerSecond: s.Rates.CallsPerSecond(), WindowMs: s.WindowLength().Milliseconds(), Active: s.Levels.Active,
 		Outcomes: Outcomes{
 			Success: counts[metrics.Success], Failure: counts[metrics.Failure], Timeout: counts[metrics.Timeout],
 			Rejected: counts.Sum(metrics.Rejections), RateLimited: counts[metrics.RateLimited], Collapsed: counts[metrics.Collapsed],
@@ -124,7 +124,7 @@ func newPools(snapshot *metrics.Snapshot) []Pool {
 		c := &s.Counts
 		return Pool{
 			s.Name, s.Levels.Hosts, s.Levels.Active, s.Levels.PeakActive, max(s.Levels.MaxWorkers, s.Levels.CoreWorkers),
-			s.Levels.Queued, c[metrics.Executed], c[metrics.Refused], s.Rates.PerSecond(metrics.Executed), s.Window().Milliseconds(),
+			s.Levels.Queued, c[metrics.Executed], c[metrics.Refused], s.Rates.PerSecond(metrics.Executed), s.WindowLength().Milliseconds(),
 		}
 	})
 }
@@ -147,7 +147,7 @@ func newCollapsers(snapshot *metrics.Snapshot) []Collapser {
 	return convert(snapshot.Of(metrics.Collapser), func(s *metrics.Series) Collapser {
 		c := Collapser{
 			Name: s.Name, Hosts: s.Levels.Hosts, Requests: s.Counts[metrics.Batched], Batches: s.Counts[metrics.Batches],
-			CacheHits: s.Counts[metrics.CacheHit], RequestsPerSecond: s.Rates.PerSecond(metrics.Batched), WindowMs: s.Window().Milliseconds(),
+			CacheHits: s.Counts[metrics.CacheHit], RequestsPerSecond: s.Rates.PerSecond(metrics.Batched), WindowMs: s.WindowLength().Milliseconds(),
 		}
 		if c.Batches > 0 {
 			c.MeanBatchSize = new(float64(c.Requests) / float64(c.Batches))

@@ -17,7 +17,6 @@ import (
 	"github.com/fusebox/fusebox/cmd/internal/source"
 	"github.com/fusebox/fusebox/internal/push"
 	"github.com/fusebox/fusebox/metrics"
-	"github.com/fusebox/fusebox/stream"
 )
 
 // readMethods is those of a route that changes nothing.
@@ -38,7 +37,7 @@ type Server struct {
 	Peers Peers
 	// Interval is the time between the frames of a stream.
 	Interval time.Duration
-	// Push, if set, takes pushed snapshots of up to MaxPushBytes.
+	// Push, if set, takes pushed reports of up to MaxPushBytes.
 	Push         func(context.Context, push.Report) error
 	MaxPushBytes int64
 	// History, if set, answers for ranges of up to MaxRange.
@@ -57,9 +56,7 @@ func (s *Server) Router() *echo.Echo {
 	})
 	e.Match(readMethods, "/healthz", func(c echo.Context) error { return c.JSON(http.StatusOK, object{"status": "ok"}) })
 	e.Match(readMethods, "/metrics", echo.WrapHandler(s.metricsHandler()))
-	e.Match(readMethods, "/turbine.stream", perCluster(s.Aggregator, func(cluster *aggregate.Cluster) echo.HandlerFunc {
-		return echo.WrapHandler(stream.Handler(cluster, stream.Interval(s.Interval), stream.AllowDelay()))
-	}))
+	e.Match(readMethods, "/turbine.stream", s.streamHandler())
 	e.Match(readMethods, "/clusters", s.springClusters)
 	e.Match(readMethods, "/api/v1/clusters", func(c echo.Context) error { return c.JSON(http.StatusOK, s.overview()) })
 	e.POST("/api/v1/push", s.push)
@@ -85,9 +82,7 @@ func (s *Server) Router() *echo.Echo {
 	route("command", s.command)
 	route("instances", s.instances)
 	if s.History != nil {
-		route("history", s.history)
-		route("history.csv", s.historyCSV)
-		route("transitions", s.transitions)
+		s.addHistoryRoutes(e)
 	}
 	return e
 }

@@ -113,9 +113,9 @@ func (a *Auth) Client() (*http.Client, error) {
 		TLSHandshakeTimeout:    connectTimeout,
 		DisableKeepAlives:      true,
 		MaxResponseHeaderBytes: 64 << 10,
-		// These are most of what an instance costs in memory. A larger one saves hardly any CPU.
+		// These are much of what an instance costs in memory. A larger one saves hardly any CPU.
 		// The floor in bench/roles.go has the same sizes.
-		ReadBufferSize:  16 << 10,
+		ReadBufferSize:  4 << 10,
 		WriteBufferSize: 1 << 10,
 	}}}, nil
 }

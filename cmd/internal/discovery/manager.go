@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -18,7 +19,19 @@ type List map[string]map[string]Target
 // NewList returns a list in which a target that is given twice for a cluster stands once, as it was first given.
 func NewList(targets ...Target) List {
 	list := List{}
+	// Targets whose ids would be the same once their secrets are hidden, although their URLs are not.
+	type namesake struct{ cluster, id string }
+	first, hides := map[namesake]string{}, map[namesake]bool{}
+	for i := range targets {
+		if targets[i].URL.RawQuery == "" {
+			continue
+		}
+		name := namesake{targets[i].Cluster, targets[i].id(false)}
+		first[name] = cmp.Or(first[name], targets[i].id(true))
+		hides[name] = hides[name] || first[name] != targets[i].id(true)
+	}
 	for _, target := range targets {
+		target.hasNamesake = target.URL.RawQuery != "" && hides[namesake{target.Cluster, target.id(false)}]
 		list.add(target.ID(), target)
 	}
 	return list
@@ -60,7 +73,7 @@ type Manager struct {
 
 	// updating passes lists on one at a time and in order, and guards lists. It is taken before mu.
 	updating sync.Mutex
-	lists    map[string]List
+	lists    map[string][]Target
 
 	// mu guards statuses, which has the providers that have answered.
 	mu       sync.Mutex
@@ -71,7 +84,7 @@ type Manager struct {
 func NewManager(providers []Provider, maxTargets int, log *slog.Logger) *Manager {
 	return &Manager{
 		providers: providers, maxTargets: maxTargets, log: log,
-		ready: make(chan struct{}), lists: map[string]List{}, statuses: map[string]ProviderStatus{},
+		ready: make(chan struct{}), lists: map[string][]Target{}, statuses: map[string]ProviderStatus{},
 	}
 }
 
@@ -105,7 +118,7 @@ func (m *Manager) update(name string, targets []Target, err error, follow func(L
 	m.updating.Lock()
 	defer m.updating.Unlock()
 	if isUsable(err) {
-		m.lists[name] = NewList(targets...)
+		m.lists[name] = targets
 		follow(m.joined())
 	}
 
@@ -130,16 +143,12 @@ func isUsable(err error) bool {
 
 // joined needs m.updating.
 func (m *Manager) joined() List {
-	all := List{}
+	var all []Target
 	// In a fixed order, so that the same provider wins each time two list one target.
 	for _, name := range slices.Sorted(maps.Keys(m.lists)) {
-		for _, targets := range m.lists[name] {
-			for id, target := range targets {
-				all.add(id, target)
-			}
-		}
+		all = append(all, m.lists[name]...)
 	}
-	return all
+	return NewList(all...)
 }
 
 // Statuses returns that of each provider that has answered, sorted by name.

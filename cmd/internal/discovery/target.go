@@ -3,6 +3,7 @@
 package discovery
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -27,17 +28,30 @@ type Target struct {
 	Client *http.Client
 	// Turbine is the base URL of the Fusebox turbine whose rollup this is, if it is known to be one.
 	Turbine *url.URL
+	// hasNamesake means that another target of its list differs from it only in what ids hide.
+	hasNamesake bool
 }
 
 var secretParameter = regexp.MustCompile(`(?i)((?:^|[?&])[^=&?]*(?:token|secret|passw|pwd|key|auth|sig|credential|session)[^=&]*=)([^&]+)`)
 
-// ID names the target wherever people may see it: its whole URL, less any credentials.
-func (t Target) ID() string {
+var passwordParameter = regexp.MustCompile(`(?i)secret|passw|pwd`)
+
+// ID names the target wherever people may see it: its whole URL, less anything that may be a credential.
+// In a [List], targets that differ only there get a fingerprint of it.
+func (t Target) ID() string { return t.id(t.hasNamesake) }
+
+func (t Target) id(withFingerprints bool) string {
 	public := *t.URL
 	public.User = nil
-	if public.RawQuery != "" {
-		public.RawQuery = secretParameter.ReplaceAllString(public.RawQuery, "${1}...")
-	}
+	public.RawQuery = secretParameter.ReplaceAllStringFunc(public.RawQuery, func(parameter string) string {
+		name, value, _ := strings.Cut(parameter, "=")
+		// A password selects no instance, and could be guessed from its fingerprint.
+		if !withFingerprints || passwordParameter.MatchString(name) {
+			return name + "=..."
+		}
+		fingerprint := sha256.Sum256([]byte(value))
+		return fmt.Sprintf("%s=...%x", name, fingerprint[:4])
+	})
 	return public.String()
 }
 

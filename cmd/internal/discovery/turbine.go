@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 )
 
 var errNotATurbine = errors.New("not a Fusebox turbine, since /api/v1/clusters has no list; for a service or Netflix's Turbine, give its stream as a TARGET")
 
-// newTurbine provides one target for each cluster of a Fusebox turbine: the cluster's rollup.
+// newTurbine provides one target for each cluster of a Fusebox turbine: the cluster's rollup. One that
+// has just ended is among them, since the turbine may have deltas of it that we lack.
 func newTurbine(c *Config) (Provider, error) {
 	r, err := c.registry("")
 	if err != nil {
@@ -21,13 +23,13 @@ func newTurbine(c *Config) (Provider, error) {
 		return Provider{}, fmt.Errorf("give the base URL, %s://%s, or give this stream as a TARGET", base.Scheme, base.Host)
 	}
 	return r.provider(func(ctx context.Context, base *url.URL) ([]Target, error) {
-		var reply struct{ Clusters []struct{ Name string } }
+		var reply struct{ Clusters, EndedClusters []struct{ Name string } }
 		err := r.getJSON(ctx, endpoint(base, "api/v1/clusters", nil), &reply)
 		if errors.Is(err, statusError(http.StatusNotFound)) || (err == nil && reply.Clusters == nil) {
 			return nil, errNotATurbine
 		}
 		var targets []Target
-		for _, cluster := range reply.Clusters {
+		for _, cluster := range slices.Concat(reply.Clusters, reply.EndedClusters) {
 			rollup := endpoint(base, "turbine.stream", url.Values{"cluster": {cluster.Name}})
 			targets = append(targets, Target{Cluster: cluster.Name, URL: rollup, Client: c.Client, Turbine: base})
 		}

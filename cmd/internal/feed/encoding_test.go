@@ -1,10 +1,7 @@
 package feed_test
 
 import (
-	"context"
 	"encoding/json"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -19,35 +16,41 @@ import (
 	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/internal/testkit"
 	"github.com/fusebox/fusebox/internal/wire"
-	"github.com/fusebox/fusebox/internal/wire/native"
+	"github.com/fusebox/fusebox/internal/wire/hystrix"
 	m "github.com/fusebox/fusebox/metrics"
-	"github.com/fusebox/fusebox/stream"
 )
 
 func TestMain(main *testing.M) { testkit.Main(main) }
 
 const ms = time.Millisecond
 
-type fixedSnapshot struct{ snapshot *m.Snapshot }
-
-func (s fixedSnapshot) Snapshot() *m.Snapshot  { return s.snapshot }
-func (fixedSnapshot) Changed() <-chan struct{} { return nil }
-
-const asHystrix, asNative = "", "native-1"
+const asHystrix, asNative = "Hystrix", "native"
 
 // encode returns one frame.
 func encode(snapshot *m.Snapshot, encoding string) string {
-	over, cancel := context.WithCancel(context.Background())
-	cancel()
-	request, recorder := httptest.NewRequestWithContext(over, http.MethodGet, "/", nil), httptest.NewRecorder()
-	request.Header.Set("Fusebox-Encoding", encoding)
-	stream.Handler(fixedSnapshot{snapshot}).ServeHTTP(recorder, request)
-	return recorder.Body.String()
+	if encoding == asNative {
+		return string(testkit.NativeEvents(snapshot))
+	}
+	return string(hystrix.Append(nil, snapshot, time.Now()))
+}
+
+// output keeps a feed's deltas.
+type output struct{ deltas []*m.Delta }
+
+func (o *output) Add(deltas []*m.Delta, _, _ time.Time) error {
+	o.deltas = append(o.deltas, deltas...)
+	return nil
+}
+
+func (*output) Sum(m.Key) m.Sum { return m.Sum{} }
+
+func newFeed(onChange func(), into feed.Output) *feed.Feed {
+	return (&feed.Instance{ID: "host", Output: into, OnChange: onChange, Limits: wire.DefaultLimits()}).NewFeed(true)
 }
 
 func read(t testing.TB, text string) *feed.Feed {
 	t.Helper()
-	f := feed.New("host", func() {}, wire.DefaultLimits())
+	f := newFeed(func() {}, new(output))
 	require.NoError(t, f.ReadStream(strings.NewReader(text)))
 	return f
 }
@@ -65,8 +68,9 @@ func oneHost(series ...m.Series) *m.Snapshot { return &m.Snapshot{Hosts: 1, Seri
 // everyKind has a different value in each field, so that no two can be swapped unnoticed.
 func everyKind() *m.Snapshot {
 	command := testkit.Command(`Get "user"`, 12*ms, m.Counts{m.Success: 60, m.Failure: 20, m.Timeout: 9})
-	pool := m.Series{Key: m.Key{Kind: m.Pool, Name: "Users"}}
-	collapser := m.Series{Key: m.Key{Kind: m.Collapser, Name: "Batch"}, Histogram: testkit.Command("", 4*time.Microsecond, m.Counts{m.Success: 3}).Histogram}
+	pool := testkit.Series(m.Pool, "Users", m.Counts{})
+	collapser := testkit.Series(m.Collapser, "Batch", m.Counts{})
+	collapser.Histogram = testkit.Command("", 4*time.Microsecond, m.Counts{m.Success: 3}).Histogram
 	snapshot := oneHost(command, pool, collapser)
 	for i := range snapshot.Series {
 		s := &snapshot.Series[i]
@@ -90,14 +94,15 @@ func everyKind() *m.Snapshot {
 		s.Settings.Include(id, value)
 	}
 	snapshot.Origin = "7f3a"
-	snapshot.Transitions = []m.Transition{{Instance: "host", Seq: 1, Command: s.Name, Open: true, At: s.OpenSince}}
 	return snapshot
 }
 
 func TestEncodingsMatchTheirGoldenFiles(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		testkit.Golden(t, "streams/hystrix.sse", encode(everyKind(), asHystrix))
-		testkit.Golden(t, "streams/native.sse", encode(everyKind(), asNative))
+		delta := testkit.Delta(7, time.Now().Add(-3*time.Second), everyKind().Series...)
+		delta.Transitions = []m.Transition{{Command: `Get "user"`, Open: true, At: time.Now().Add(-3 * time.Second)}}
+		testkit.Golden(t, "streams/native.sse", string(testkit.NativeEvents(everyKind(), delta)))
 	})
 }
 
@@ -109,19 +114,6 @@ func TestNamesThatAreNotUTF8SpoilNoFrame(t *testing.T) {
 	}
 	pushed := push.ParseReport("cluster=c%FF&instance=i%FE", nil)
 	assert.Equal(t, `c\xff i\xfe`, pushed.Cluster+" "+pushed.Instance)
-}
-
-func TestNativeEncodingLosesNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		other := snapshotOf(read(t, string(testkit.Testdata(t, "streams/turbine2.sse"))))
-		other.MissingHosts, other.Partial, other.Via = 2, true, map[string]int64{"east": 0, "west": 1}
-		other.Series[0].Worst = m.Outlier{Instance: "a", Calls: 3, Errors: 2, Mean: 1}
-		for _, sent := range []*m.Snapshot{everyKind(), m.Merge(everyKind(), other, other)} {
-			got, err := native.Decode([]byte(encode(sent, asNative)), wire.DefaultLimits())
-			require.NoError(t, err)
-			assert.Equal(t, sent, got)
-		}
-	})
 }
 
 // keysOf returns the keys of the first event of a type, in order.
@@ -174,28 +166,17 @@ func TestNamesStayText(t *testing.T) {
 	}
 }
 
-func TestBrokenNativeEventLeavesTheLastGoodOne(t *testing.T) {
+func TestBrokenNativeEventEndsTheReading(t *testing.T) {
 	good := encode(oneHost(testkit.Command("Get", ms, m.Counts{m.Success: 7})), asNative)
-	for reason, data := range map[string]string{
-		"version 2":            `{"version":2}`,
-		"without a version":    `{"series":[]}`,
-		"without a name":       `{"version":1,"series":[{"kind":"command"}]}`,
-		"listed twice":         `{"version":1,"series":[{"kind":"pool","name":"a"},{"kind":"pool","name":"b"},{"kind":"pool","name":"a"}]}`,
-		"-1 is outside":        `{"version":1,"series":[{"kind":"command","name":"a","counts":{"success":-1}}]}`,
-		"too large to be true": `{"version":1,"series":[{"kind":"command","name":"a","counts":{"success":10000000000}}]}`,
-		"malformed histogram":  `{"version":1,"series":[{"kind":"command","name":"a","histogram":{"samples":"BQ=="}}]}`,
-		"text after":           `{"version":1} x`,
-	} {
-		f := read(t, good+"event: fusebox\ndata: "+data+"\n\n")
-		require.ErrorContains(t, f.Status().LastBroken, reason)
-		assert.NotContains(t, f.Status().LastBroken.Error(), "callback")
-		assert.EqualValues(t, 7, snapshotOf(f).Series[0].Counts[m.Success])
-	}
+	f := newFeed(func() {}, new(output))
+	require.ErrorContains(t, f.ReadStream(strings.NewReader(good+"event: fusebox\ndata: AgA=\n\n"+good)), "malformed")
+	assert.EqualValues(t, 1, f.Status().Broken)
+	assert.Zero(t, f.Status().LastHeard, "since the next event would have built on it")
 }
 
-func TestNativeReaderSkipsWhatItDoesNotKnow(t *testing.T) {
-	f := read(t, "event: fusebox\n"+`data: {"version":1,"hosts":1,"new":[1],"series":[{"kind":"new","name":"x"},`+
-		`{"kind":"command","name":"Get","new":{},"counts":{"success":50,"new":1},"histogram":{"samples":"C2Q="}}]}`+"\n\n")
-	require.Len(t, snapshotOf(f).Series, 1)
-	assert.Equal(t, figures{hosts: 1, calls: 50, perSecond: 5, p50: 0.01}, figuresOf(&snapshotOf(f).Series[0]))
+func TestNativeEventThatIsCutOffIsNotRead(t *testing.T) {
+	whole := strings.TrimSpace(encode(oneHost(testkit.Command("Get", ms, m.Counts{m.Success: 7})), asNative))
+	for length := range len(whole) {
+		assert.Zero(t, read(t, whole[:length]).Status().Series)
+	}
 }

@@ -1,5 +1,5 @@
-// Package feed reads one connection's server-sent events, in either encoding and from any emitter,
-// and keeps the latest snapshot that they make.
+// Package feed reads one connection's server-sent events, in either encoding and from any emitter. It
+// keeps the state that they make, and passes their deltas on.
 package feed
 
 import (
@@ -9,90 +9,135 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fusebox/fusebox/cmd/internal/estimate"
 	"github.com/fusebox/fusebox/internal/wire"
 	"github.com/fusebox/fusebox/internal/wire/hystrix"
 	"github.com/fusebox/fusebox/internal/wire/native"
 	"github.com/fusebox/fusebox/metrics"
 )
 
+// Output takes a feed's deltas. An *aggregate.Input is one.
+type Output interface {
+	Add(deltas []*metrics.Delta, started, through time.Time) error
+	// Sum returns a series's calls in the last rolling window of those deltas.
+	Sum(metrics.Key) metrics.Sum
+}
+
+// Instance is what the feeds of one instance share, one connection after another.
+type Instance struct {
+	ID     string
+	Output Output
+	// OnChange is called by the reading goroutine when a circuit has opened or closed.
+	OnChange func()
+	// OnPutOff is called by that goroutine when the instance has put off its deltas after a position and
+	// before a second. It does so only if the request has allowed it.
+	OnPutOff func(since metrics.Position, before int64)
+	Limits   *wire.Limits
+
+	// These let a feed go on where the last one ended. Only the reading goroutine uses them.
+	position  metrics.Position
+	estimator estimate.Estimator
+}
+
+// Position returns how far the instance's deltas have been read, by the feeds that have been released.
+func (in *Instance) Position() metrics.Position { return in.position }
+
 // Feed is the latest state that one connection has reported. One goroutine reads into it while
 // others look at it.
 type Feed struct {
-	instance string
-	onChange func()
-	limits   *wire.Limits
+	instance *Instance
 	// epoch lets arrival times come from the monotonic clock alone, which is cheaper.
 	epoch time.Time
-
-	// The reading goroutine alone uses these. A native event is decoded into spare, so that a broken
-	// one leaves the last good one in place.
-	native    *native.Decoder
-	spare     metrics.Snapshot
-	frameRate wire.EventRate
+	// The reading goroutine alone uses these.
+	messageRate wire.EventRate
+	deltaRate   wire.DeltaRate
 
 	// mu guards what follows, except that f.hystrix.Parse needs no lock.
 	mu sync.Mutex
-	// The state is in lastNative or in hystrix, according to what arrived last.
-	isNative   bool
-	lastNative metrics.Snapshot
-	hystrix    *hystrix.Decoder
-	reserved   *wire.Reservation
-	status     Status
-	// heardAt is negative until something has arrived.
-	heardAt time.Duration
+	// The state is in one of the decoders, according to what arrived last.
+	isHystrix bool
+	native    *native.Decoder
+	// hystrix is nil until it is needed.
+	hystrix  *hystrix.Decoder
+	reserved *wire.Reservation
+	status   Status
+	// heardAt and catchingUpAt are negative until something has arrived.
+	heardAt, catchingUpAt time.Duration
 }
 
 // Status is how a [Feed] is faring.
 type Status struct {
-	// LastHeard is when an event or a ping last arrived. It is zero before the first.
+	// LastHeard is when an event or a ping last arrived. It is zero before the first, and a native stream's
+	// first is the one that ends its catching up.
 	LastHeard time.Time
+	// CatchingUpAt is when an event last arrived that did not end a frame.
+	CatchingUpAt time.Time
 	// Events counts those that were read, and Broken those that were skipped.
 	Events, Broken int64
 	// LastBroken says what was wrong with the last one skipped.
 	LastBroken error
 	// Series is how many commands, pools and collapsers the feed holds.
 	Series int
-	// These are the latest snapshot's.
-	Origin              string
-	Hosts               int64
-	Via                 map[string]int64
-	Partial, AlsoPushes bool
+	// These are the latest report's.
+	Origin                     string
+	Hosts                      int64
+	Via                        map[string]int64
+	Partial, AlsoPushes, Ended bool
 }
 
-// New returns an empty feed. Its transitions carry the name instance. The reading goroutine calls
-// onChange when a circuit has opened or closed.
-func New(instance string, onChange func(), limits *wire.Limits) *Feed {
-	epoch, reserved := time.Now(), limits.NewReservation()
+// NewFeed returns an empty feed. With asks, the reader is about to ask for the stream. Without, the
+// instance sends by itself.
+func (in *Instance) NewFeed(asks bool) *Feed {
+	epoch, reserved := time.Now(), in.Limits.NewReservation()
+	var askedAt time.Time
+	if asks {
+		askedAt = epoch
+	}
 	return &Feed{
-		instance: instance, onChange: onChange, limits: limits, epoch: epoch, reserved: reserved, heardAt: -1, frameRate: limits.NewEventRate(),
-		native: native.NewDecoder(limits), hystrix: hystrix.NewDecoder(instance, epoch, limits, reserved),
+		instance: in, epoch: epoch, reserved: reserved, heardAt: -1, catchingUpAt: -1,
+		messageRate: in.Limits.NewEventRate(), deltaRate: in.Limits.NewDeltaRate(),
+		native: native.NewDecoder(in.Limits, reserved, in.position, askedAt),
 	}
 }
 
-// Release gives back the feed's part of the limit on all series, once nothing more will be read into it.
+// Release ends a feed into which nothing more will be read. It passes on the calls that were still held,
+// and gives back the feed's part of the limit on all series.
 func (f *Feed) Release() {
+	in := f.instance
+	_ = in.Output.Add(in.estimator.Flush(), time.Time{}, time.Time{}) // An output that is closed wants no more.
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	in.position = cmp.Or(f.native.Position(), in.position)
 	_ = f.reserved.Resize(0) // Shrinking cannot fail.
 }
 
-// ReadFrame reads one native event that came by itself, as a pushed one does.
-func (f *Feed) ReadFrame(frame []byte) error {
-	data, err := native.EventData(frame, f.limits)
-	err = cmp.Or(err, f.frameRate.Add(frame))
-	if err == nil {
-		err = f.take(true, data)
+// ReadMessage reads native events that came by themselves, as pushed ones do. If it returns a
+// [*native.CatchUpError], it has still read all that it could use.
+func (f *Feed) ReadMessage(message []byte) (behind error) {
+	tooFast := f.messageRate.Add(message)
+	for data, err := range native.Events(message) {
+		err = cmp.Or(err, tooFast)
+		if err == nil && len(data) > f.instance.Limits.EventBytes {
+			err = f.instance.Limits.EventTooLarge()
+		}
+		if err == nil {
+			err = f.takeNative(data)
+		}
+		if _, isBehind := errors.AsType[*native.CatchUpError](err); isBehind {
+			behind = err
+		} else if err != nil {
+			f.skipped(err)
+			return err
+		}
 	}
-	if err != nil {
-		f.skipped(err)
-	}
-	return err
+	return behind
 }
 
-// ReadStream takes events from r until it ends, and returns nil if it ended cleanly. A broken
-// event is counted and skipped. Passing a limit ends the reading.
+// ReadStream takes events from r until it ends, and returns nil if it ended cleanly. A broken event of
+// Hystrix's is counted and skipped. A broken native one, on which the next would build, ends the reading,
+// and so does passing a limit.
 func (f *Feed) ReadStream(r io.Reader) error {
-	if err := readEvents(r, f, f.limits); err != io.EOF { //nolint:errorlint // Only a bare EOF is a clean end.
+	if err := readEvents(r, f, f.instance.Limits); err != io.EOF { //nolint:errorlint // Only a bare EOF is a clean end.
 		return err
 	}
 	return nil
@@ -102,50 +147,70 @@ func (f *Feed) ReadStream(r io.Reader) error {
 func (f *Feed) Status() Status {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	status, s := f.status, f.current()
-	status.Series, status.Hosts, status.Partial = len(s.Series), s.Hosts, s.Partial
-	status.Origin, status.Via, status.AlsoPushes = s.Origin, s.Via, s.AlsoPushes
+	status, s := f.status, f.native.Heading()
+	status.Series, status.Ended = f.native.NumSeries(), f.native.Ended()
+	if f.isHystrix {
+		s = f.hystrix.Snapshot(time.Since(f.epoch))
+		status.Series, status.Ended = len(s.Series), false
+	}
+	status.Hosts, status.Partial, status.Origin, status.Via, status.AlsoPushes = s.Hosts, s.Partial, s.Origin, s.Via, s.AlsoPushes
 	if f.heardAt >= 0 {
 		status.LastHeard = f.epoch.Add(f.heardAt)
+	}
+	if f.catchingUpAt >= 0 {
+		status.CatchingUpAt = f.epoch.Add(f.catchingUpAt)
 	}
 	return status
 }
 
-// AddTo merges the latest state into m.
+// AddTo merges the latest state into m, with the windows that the instance has stated.
 func (f *Feed) AddTo(m *metrics.Merger) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	m.AddInstance(f.instance, f.current())
-}
-
-// Series returns a copy of one series, if the feed has it.
-func (f *Feed) Series(key metrics.Key) (metrics.Series, bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	var series *metrics.Series
-	if f.isNative {
-		series = f.lastNative.Find(key.Kind, key.Name)
+	if !f.isHystrix {
+		f.native.AddTo(m, f.instance.ID)
 	} else {
-		series = f.hystrix.Find(key, time.Since(f.epoch))
+		m.AddInstance(f.instance.ID, f.hystrix.Snapshot(time.Since(f.epoch)))
 	}
-	if series == nil {
-		return metrics.Series{}, false
-	}
-	return *series, true
 }
 
-func (f *Feed) current() *metrics.Snapshot {
-	if f.isNative {
-		return &f.lastNative
+// Series returns a copy of one series with its whole window, if the feed has it.
+func (f *Feed) Series(key metrics.Key) (series metrics.Series, found bool) {
+	f.mu.Lock()
+	isNative := !f.isHystrix
+	if isNative {
+		series, found = f.native.Find(key)
+	} else {
+		series, found = f.hystrix.Find(key, time.Since(f.epoch))
 	}
-	return f.hystrix.Snapshot(time.Since(f.epoch))
+	f.mu.Unlock()
+	if found && isNative {
+		series.AddSum(new(f.instance.Output.Sum(key)))
+	}
+	return series, found
 }
 
 func (f *Feed) heard() {
 	now := time.Since(f.epoch)
 	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.heardAt = now
+	// A proxy may add pings to a native stream, which say nothing of its sender.
+	isEmitter := f.isHystrix || f.status.Events == 0
+	if isEmitter {
+		f.useHystrix()
+		f.heardAt, f.isHystrix = now, true
+	}
+	f.mu.Unlock()
+	// A ping also shows that an emitter with no commands has made no calls.
+	if isEmitter {
+		f.advanceEstimator(now)
+	}
+}
+
+// useHystrix needs no lock, since others look at the decoder only once isHystrix is set.
+func (f *Feed) useHystrix() {
+	if f.hystrix == nil {
+		f.hystrix = hystrix.NewDecoder(f.instance.Limits, f.reserved)
+	}
 }
 
 func (f *Feed) skipped(err error) {
@@ -155,15 +220,41 @@ func (f *Feed) skipped(err error) {
 	f.status.LastBroken = err
 }
 
-func (f *Feed) take(isNative bool, data []byte) (err error) {
-	var changed bool
-	if isNative {
-		changed, err = f.takeNative(data)
-	} else {
-		changed, err = f.takeHystrix(data)
+func (f *Feed) takeNative(data []byte) error {
+	arrived := time.Now()
+	f.mu.Lock()
+	update, err := f.native.Decode(data, arrived)
+	_, isBehind := errors.AsType[*native.CatchUpError](err)
+	f.isHystrix = false
+	switch {
+	case err != nil && !isBehind:
+		f.heardAt, update.Changed = -1, f.heardAt >= 0
+	case update.Through.IsZero():
+		f.catchingUpAt = arrived.Sub(f.epoch)
+	default:
+		update.Changed = update.Changed || f.heardAt < 0
+		f.heardAt = arrived.Sub(f.epoch)
 	}
+	f.status.Events += metrics.Flag(err == nil)
+	f.mu.Unlock()
+
+	refusal := f.deltaRate.Add(update.Deltas, arrived)
+	if refusal == nil {
+		refusal = f.instance.Output.Add(update.Deltas, update.Started, update.Through)
+	}
+	if update.Changed {
+		f.instance.OnChange()
+	}
+	if update.PutOffBefore != 0 && f.instance.OnPutOff != nil {
+		f.instance.OnPutOff(f.instance.position, update.PutOffBefore)
+	}
+	return cmp.Or(refusal, err)
+}
+
+func (f *Feed) takeHystrix(data []byte) error {
+	changed, err := f.applyHystrix(data)
 	if changed {
-		f.onChange()
+		f.instance.OnChange()
 	}
 	if _, passedLimit := errors.AsType[*wire.LimitError](err); err == nil || passedLimit {
 		return err
@@ -172,40 +263,30 @@ func (f *Feed) take(isNative bool, data []byte) (err error) {
 	return errors.New(err.Error())
 }
 
-func (f *Feed) takeNative(data []byte) (changed bool, err error) {
-	arrived := time.Now()
-	if err := f.native.Decode(data, arrived, &f.spare); err != nil {
-		return false, err
-	}
-	for i := range f.spare.Transitions {
-		if t := &f.spare.Transitions[i]; t.Instance == "" {
-			t.Instance = f.instance
-		}
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if err := f.reserved.Resize(len(f.spare.Series)); err != nil {
-		return false, err
-	}
-	f.lastNative, f.spare = f.spare, f.lastNative
-	f.isNative = true
-	f.heardAt = arrived.Sub(f.epoch)
-	f.status.Events++
-	return !metrics.SameCircuits(&f.lastNative, &f.spare) || f.lastNative.Partial != f.spare.Partial, nil
-}
-
-func (f *Feed) takeHystrix(data []byte) (changed bool, err error) {
+func (f *Feed) applyHystrix(data []byte) (changed bool, err error) {
+	f.useHystrix()
 	if err := f.hystrix.Parse(data); err != nil {
 		return false, err
 	}
 	now := time.Since(f.epoch)
+	f.advanceEstimator(now)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	changed, err = f.hystrix.Apply(now)
+	series, changed, err := f.hystrix.Apply(now)
 	if err != nil {
 		return false, err
 	}
-	f.heardAt, f.isNative = now, false
+	if series != nil && series.Kind == metrics.Command {
+		series.OpenSince = f.instance.estimator.Observe(series)
+	}
+	f.heardAt, f.isHystrix = now, true
 	f.status.Events++
 	return changed, nil
+}
+
+func (f *Feed) advanceEstimator(now time.Duration) {
+	deltas, through := f.instance.estimator.Advance(f.epoch.Add(now))
+	if !through.IsZero() {
+		_ = f.instance.Output.Add(deltas, time.Time{}, through) // An output that is closed wants no more.
+	}
 }

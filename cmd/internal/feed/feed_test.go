@@ -14,7 +14,6 @@ import (
 	"github.com/fusebox/fusebox/cmd/internal/feed"
 	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/internal/testkit"
-	"github.com/fusebox/fusebox/internal/wire"
 	m "github.com/fusebox/fusebox/metrics"
 )
 
@@ -89,8 +88,7 @@ func TestEachEmittersHabitsAreUndone(t *testing.T) {
 func TestBadRequestsAreCallsForEveryEmitter(t *testing.T) {
 	for name, text := range map[string]string{
 		"Hystrix": `data: {"type":"HystrixCommand","name":"A","rollingCountSuccess":2,"rollingCountFailure":2,"rollingCountBadRequests":96}`,
-		"native, with some rates left out": "event: fusebox\n" + `data: {"version":1,"hosts":1,"series":[{"kind":"command","name":"A",` +
-			`"counts":{"success":2,"failure":2,"badRequest":96},"rates":{"success":200000}}]}`,
+		"native":  encode(oneHost(testkit.Series(m.Command, "A", m.Counts{m.Success: 2, m.Failure: 2, m.BadRequest: 96})), asNative),
 	} {
 		snapshot := snapshotOf(read(t, text+"\n\n"))
 		assert.Equal(t, figures{1, 0, 100, 2, 10, -1}, figuresOf(&snapshot.Series[0]), name)
@@ -125,7 +123,7 @@ func TestFramingVaries(t *testing.T) {
 		"long line":      "data: " + a[:len(a)-1] + `,"extra":"` + strings.Repeat("x", 100_000) + "\"}\n\ndata: " + b[:len(b)-1] + strings.Repeat(" ", 150_000) + "}\ndata: " + a + strings.Repeat(" ", 20_000),
 		"unknown type":   `data: {"type":"HystrixConfig","commands":{"A":{}}}` + "\n\ndata: " + a + "\n\ndata: " + b + "\n\n",
 	} {
-		f := feed.New("host", func() {}, wire.DefaultLimits())
+		f := newFeed(func() {}, new(output))
 		require.NoError(t, f.ReadStream(iotest.OneByteReader(strings.NewReader(text))), name)
 		assert.Equal(t, map[string]int64{"A": 1, "B": 2}, successes(f), name)
 		assert.Zero(t, f.Status().Broken, name)
@@ -163,15 +161,20 @@ func TestSeriesThatIsNoLongerReportedAgesOut(t *testing.T) {
 
 func TestChangesInHystrixsEventsBecomeTransitions(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		changes := 0
-		f := feed.New("host", func() { changes++ }, wire.DefaultLimits())
+		changes, out := 0, new(output)
+		f := newFeed(func() { changes++ }, out)
 		for _, open := range []bool{false, false, true, true} {
 			time.Sleep(time.Second)
 			require.NoError(t, f.ReadStream(strings.NewReader(fmt.Sprintf(`data: {"type":"HystrixCommand","name":"A","currentTime":5,"isCircuitBreakerOpen":%t}`, open))))
 		}
 		opened := time.Now().Add(-time.Second)
 		assert.Equal(t, 1, changes)
-		assert.Equal(t, []m.Transition{{Instance: "host", Seq: opened.UnixMicro(), Command: "A", Open: true, At: opened}}, snapshotOf(f).Transitions)
+		f.Release()
+		var transitions []m.Transition
+		for _, d := range out.deltas {
+			transitions = append(transitions, d.Transitions...)
+		}
+		assert.Equal(t, []m.Transition{{Command: "A", Open: true, At: opened}}, transitions)
 		assert.Equal(t, opened, snapshotOf(f).Series[0].OpenSince)
 	})
 }

@@ -7,11 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/fusebox/fusebox/cmd/internal/feed"
 	"github.com/fusebox/fusebox/internal/testkit"
-	"github.com/fusebox/fusebox/internal/wire"
 	"github.com/fusebox/fusebox/internal/wire/hystrix"
-	"github.com/fusebox/fusebox/internal/wire/native"
+	m "github.com/fusebox/fusebox/metrics"
 )
 
 // Whatever a feed accepts, the next tier must accept too.
@@ -20,14 +18,17 @@ func FuzzWhatIsReadCanBePassedOn(f *testing.F) {
 		f.Add(stream)
 	}
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		first := feed.New("host", func() {}, wire.DefaultLimits())
-		if err := first.ReadStream(bytes.NewReader(stream)); err != nil {
-			require.ErrorAs(t, err, new(*wire.LimitError))
-			return
+		out := new(output)
+		first := newFeed(func() {}, out)
+		_ = first.ReadStream(bytes.NewReader(stream)) // What came before a refusal is passed on too.
+		first.Release()
+		m.SumDeltas(out.deltas, nil)
+		if len(out.deltas) > 0 {
+			out.deltas = append(out.deltas, m.MergeDeltas(out.deltas))
 		}
 		snapshot := snapshotOf(first)
 		snapshot.Via = map[string]int64{"turbine": 0}
-		next := read(t, string(native.Encode(snapshot)))
+		next := read(t, string(testkit.NativeEvents(snapshot, out.deltas...)))
 		require.NoError(t, next.Status().LastBroken)
 		require.Equal(t, len(snapshot.Series), next.Status().Series)
 		require.NotEmpty(t, hystrix.Append(nil, snapshot, time.Now()))

@@ -9,7 +9,8 @@ import (
 	"github.com/fusebox/fusebox/internal/wire"
 )
 
-const readBuffer = 8 << 10
+// readBuffer holds any of Java's events, and the native frame of an instance with 20 busy commands.
+const readBuffer = 6 << 10
 
 // lineReader returns lines without copying, unless they are longer than its buffer.
 // bufio.Scanner would search such a line from its start after every read.
@@ -24,6 +25,8 @@ func (l *lineReader) next() ([]byte, error) {
 	line, err := l.in.ReadSlice('\n')
 	if errors.Is(err, bufio.ErrBufferFull) {
 		line, err = l.readLong(line)
+	} else if bytes.HasPrefix(line, []byte("data:")) {
+		l.long = nil // Long lines often come only while a stream catches up.
 	}
 	if len(line) > l.limits.EventBytes {
 		return nil, l.limits.EventTooLarge()

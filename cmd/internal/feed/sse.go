@@ -14,8 +14,9 @@ import (
 type eventSink interface {
 	// heard is called for a ping, a comment or any other line of the protocol without data.
 	heard()
-	// take returns an error if the data is broken, and then has changed nothing.
-	take(isNative bool, data []byte) error
+	// takeHystrix returns an error if the data is broken, and then has changed nothing.
+	takeHystrix(data []byte) error
+	takeNative(data []byte) error
 	skipped(err error)
 }
 
@@ -44,12 +45,21 @@ func readEvents(r io.Reader, sink eventSink, limits *wire.Limits) error {
 		value = bytes.TrimSpace(value)
 		switch {
 		case len(line) == 0:
-			failed.retry(isNative, sink)
+			failed.retry(sink)
 			isNative = false
+		case string(name) == "data" && len(value) > 0 && isNative:
+			// A line that was cut off with its connection may pass for an event with fewer records.
+			if err != nil {
+				return err
+			}
+			if broken := sink.takeNative(value); broken != nil {
+				sink.skipped(broken)
+				return broken
+			}
 		case string(name) == "data" && len(value) > 0:
-			broken := sink.take(isNative, value)
+			broken := sink.takeHystrix(value)
 			if broken == nil {
-				failed.retry(isNative, sink)
+				failed.retry(sink)
 				break
 			}
 			if refusal, ok := errors.AsType[*wire.LimitError](broken); ok {
@@ -57,7 +67,7 @@ func readEvents(r io.Reader, sink eventSink, limits *wire.Limits) error {
 			}
 			failed.add(value, broken)
 			if len(failed.data) > maxJoined {
-				failed.retry(isNative, sink)
+				failed.retry(sink)
 			}
 		case string(name) == "event":
 			isNative = string(value) == native.EventName
@@ -65,7 +75,7 @@ func readEvents(r io.Reader, sink eventSink, limits *wire.Limits) error {
 			sink.heard()
 		}
 		if err != nil {
-			failed.retry(isNative, sink)
+			failed.retry(sink)
 			return err
 		}
 	}
@@ -98,11 +108,11 @@ func (f *failedLines) add(line []byte, err error) {
 	f.data = append(append(f.data, line[:min(len(line), maxJoined)]...), '\n')
 }
 
-func (f *failedLines) retry(isNative bool, sink eventSink) {
+func (f *failedLines) retry(sink eventSink) {
 	if f.count == 0 {
 		return
 	}
-	if f.count == 1 || sink.take(isNative, f.data) != nil {
+	if f.count == 1 || sink.takeHystrix(f.data) != nil {
 		for range f.count {
 			sink.skipped(f.first)
 		}

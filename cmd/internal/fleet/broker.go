@@ -11,6 +11,7 @@ import (
 // Broker is what the members of one fleet reach each other through. [Connect] returns one on NATS.
 type Broker interface {
 	natslink.Publisher
+	FlushWithContext(context.Context) error
 	// Subscribe calls take with each message on a subject, one at a time.
 	Subscribe(subject string, take func(*nats.Msg)) (unsubscribe func(), err error)
 	// SubscribeChan sends each message on a subject to a channel, or drops it if that is full.

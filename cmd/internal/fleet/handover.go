@@ -8,7 +8,7 @@ import (
 
 	"github.com/fusebox/fusebox/aggregate"
 	"github.com/fusebox/fusebox/internal/slots"
-	"github.com/fusebox/fusebox/stream"
+	"github.com/fusebox/fusebox/internal/wire/native"
 )
 
 const (
@@ -16,10 +16,12 @@ const (
 	shareLife = 3 * time.Second
 	// listsDifferAfter is longer than members take to hear of one change from a registry.
 	listsDifferAfter = 30 * time.Second
-	// primaryDelay is time for the member that follows a service to tell the one that takes its pushes.
-	primaryDelay = 1500 * time.Millisecond
+	// catchUpWithin is how long a member waits to have the others' deltas before it takes slots regardless.
+	catchUpWithin = 2 * time.Second
+	// claimDelay is time for a member that has a service to tell another that has it under another id.
+	claimDelay = 1500 * time.Millisecond
 	// nextPushWithin is how soon after a member takes a slot it has heard from the instances that push to it.
-	nextPushWithin = stream.DefaultInterval * 3 / 2
+	nextPushWithin = native.LongestPause
 	// pushersLast is how long after a push the fleet is taken to have instances that push. It outlasts a lease.
 	pushersLast = 30 * time.Second
 )
@@ -46,8 +48,7 @@ func (m *Member) update(change func()) {
 	m.held.Store(&held)
 	m.options.Aggregator.SetRemote(m.remote(&held, shares))
 	if either != held {
-		m.options.Sources.SetTargets(m.targets.within(&held))
-		m.options.Sources.KeepPushers(inSlots{held})
+		m.options.Sources.HandOverAllBut(inSlots{held})
 	}
 	if held != *before {
 		m.subscribeToPushes(&held)
@@ -71,8 +72,45 @@ func (m *Member) slotsToHold(shares []*share) slots.Set {
 	for _, s := range shares {
 		claimed = claimed.With(&s.Slots)
 	}
+	if m.isCatchingUp(shares) {
+		claimed = slots.All
+	}
 	notGivenUp := claimed.Without(m.held.Load())
 	return m.assigned.Without(&notGivenUp)
+}
+
+// isCatchingUp reports whether some member has counted calls that we do not know of yet. An instance that
+// was taken over now would send those again, and we would count them. It needs m.mu.
+func (m *Member) isCatchingUp(shares []*share) bool {
+	isUnheard := func(id string) bool { return id != m.id && m.shares[id] == nil }
+	return (time.Since(m.firstRosterAt) < catchUpWithin && slices.ContainsFunc(m.roster.Members, isUnheard)) ||
+		slices.ContainsFunc(shares, func(s *share) bool { return s.rollups == nil && time.Since(s.behindSince) < catchUpWithin })
+}
+
+// setShare needs m.mu.
+func (m *Member) setShare(sender string, s *share) {
+	m.shares[sender] = s
+	if s.HasPushers {
+		m.othersHadPushersAt = time.Now()
+	}
+}
+
+// updateClaims keeps the same slice until some member's claims change. It needs m.mu.
+func (m *Member) updateClaims(isWhole bool) {
+	claimed := maps.Clone(m.shares)
+	for id, s := range m.claimed {
+		// A missing share may come back at any moment with its services in it, so their duplicates stay left out.
+		if !isWhole && (claimed[id] == nil || claimed[id].Claims == nil) {
+			claimed[id] = s
+		}
+	}
+	if !maps.EqualFunc(claimed, m.claimed, func(a, b *share) bool { return a.ClaimsVersion == b.ClaimsVersion }) {
+		m.claims = nil
+		for _, s := range claimed {
+			m.claims = append(m.claims, s.Claims)
+		}
+	}
+	m.claimed = claimed
 }
 
 // remote makes the shares safe to add up, by leaving out any that overlaps another, as during a
@@ -80,15 +118,12 @@ func (m *Member) slotsToHold(shares []*share) slots.Set {
 // instance twice. It needs m.mu.
 func (m *Member) remote(held *slots.Set, shares []*share) *aggregate.Remote {
 	remote := &aggregate.Remote{
-		Origin: "fleet/" + m.options.Fleet + "/" + m.roster.FleetID, LocalIDs: inSlots{*held}, PrimaryDelay: primaryDelay,
-		Clusters: map[string]aggregate.RemoteCluster{}, Primaries: map[string]bool{},
+		Origin: "fleet/" + m.options.Fleet + "/" + m.roster.FleetID, LocalIDs: inSlots{*held}, ClaimDelay: claimDelay,
+		Clusters: map[string]aggregate.RemoteCluster{},
 	}
 	covered := *held
 	for _, s := range shares {
-		for _, origin := range s.Primaries {
-			remote.Primaries[origin] = true
-		}
-		if s.Slots.Without(&covered) != s.Slots {
+		if s.rollups == nil || s.Slots.Without(&covered) != s.Slots {
 			continue
 		}
 		covered = covered.With(&s.Slots)
@@ -96,11 +131,8 @@ func (m *Member) remote(held *slots.Set, shares []*share) *aggregate.Remote {
 			remote.Clusters[name] = aggregate.RemoteCluster{Rollups: append(remote.Clusters[name].Rollups, rollup)}
 		}
 	}
-	// A missing share may come back at any moment with its streams in it, so their pushes stay left out.
-	if covered != slots.All {
-		maps.Copy(remote.Primaries, m.primaries)
-	}
-	m.primaries = remote.Primaries
+	m.updateClaims(covered == slots.All)
+	remote.Claims = m.claims
 	for name := range m.targets.all {
 		remote.Clusters[name] = aggregate.RemoteCluster{Rollups: remote.Clusters[name].Rollups, MissingHosts: m.targets.countOutside(name, &covered)}
 	}
@@ -129,13 +161,7 @@ func (m *Member) gap(covered *slots.Set, shares []*share) string {
 // awaitsPushes reports whether some member has slots so new that it cannot know who pushes to them.
 // Targets need no such wait, since they are listed. It needs m.mu.
 func (m *Member) awaitsPushes(shares []*share) bool {
-	hasNewSlots := m.hasNewSlots()
-	for _, s := range shares {
-		hasNewSlots = hasNewSlots || s.HasNewSlots
-		if s.HasPushers {
-			m.othersHadPushersAt = time.Now()
-		}
-	}
+	hasNewSlots := m.hasNewSlots() || slices.ContainsFunc(shares, func(s *share) bool { return s.HasNewSlots })
 	return hasNewSlots && (m.hasPushers() || time.Since(m.othersHadPushersAt) < pushersLast)
 }
 

@@ -3,7 +3,8 @@
 // The members are the keys of a JetStream bucket, and hashing gives each its slots. Each member
 // publishes the rollups of its slots, with the list of those slots: its share. That list, and not the
 // membership, is what keeps an instance from counting twice. A reader adds up only shares that do
-// not overlap, and a member takes a slot only once no other's share claims it.
+// not overlap, and a member takes a slot only once no other's share claims it. A share also brings its
+// member's deltas, so whoever takes a slot over knows which calls of its instances have been counted.
 package fleet
 
 import (
@@ -61,6 +62,8 @@ type Member struct {
 	// lastPushAt is when a report last came for one of them, or nil.
 	lastPushAt atomic.Pointer[time.Time]
 
+	published published
+
 	// mu guards what follows. It is taken before the locks of the sources and the aggregator.
 	mu     sync.Mutex
 	roster Roster
@@ -71,10 +74,11 @@ type Member struct {
 	targets  *targetList
 	// shares is the latest of each other member, by its id.
 	shares map[string]*share
-	// primaries is the last aggregate.Remote.Primaries.
-	primaries                                      map[string]bool
-	listsAgreedAt, tookSlotsAt, othersHadPushersAt time.Time
-	unsubscribePush                                [slots.Count]func()
+	// claims is the last aggregate.Remote.Claims, and claimed the share that each came with.
+	claims                                                        []aggregate.Claims
+	claimed                                                       map[string]*share
+	firstRosterAt, listsAgreedAt, tookSlotsAt, othersHadPushersAt time.Time
+	unsubscribePush                                               [slots.Count]func()
 }
 
 // NewMember returns a member that follows nothing until [Member.Run] has given it a share.
@@ -96,14 +100,23 @@ func (m *Member) SetTargets(list discovery.List) {
 
 // Run takes part in the fleet until ctx ends, and then hands its share over.
 func (m *Member) Run(ctx context.Context) error {
-	for topic, take := range map[string]func(natslink.Message){shareTopic: m.takeShare, askTopic: m.takeQuestion} {
+	for topic, take := range map[string]func(natslink.Message){catchUpTopic + "." + m.id: m.takeCatchUpRequest, askTopic: m.takeQuestion} {
 		unsubscribe, err := m.subscribe(m.subject(topic), take)
 		if err != nil {
 			return err
 		}
 		defer unsubscribe()
 	}
+	shares := make(chan *nats.Msg, shareBacklog)
+	for _, topic := range []string{shareTopic, shareTopic + "." + m.id} {
+		unsubscribe, err := m.broker.SubscribeChan(m.subject(topic), shares)
+		if err != nil {
+			return err
+		}
+		defer unsubscribe()
+	}
 	var running sync.WaitGroup
+	running.Go(func() { m.takeShares(ctx, shares) })
 	running.Go(func() { m.takePushes(ctx) })
 	running.Go(func() { m.publishShares(ctx) })
 	running.Go(func() { m.followRoster(ctx) })
@@ -123,16 +136,22 @@ func (m *Member) leave(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
+	// The last share has the deltas that the others go on from. An empty message then says that we have left.
+	m.publishShare()
 	m.broker.Leave(ctx, m.id)
-	m.publishShare(nil)
+	_ = m.send(shareTopic, nil)
 	_ = m.broker.FlushWithContext(ctx) // Failing that, the share and the lease expire.
 }
 
 func (m *Member) subject(topic string) string { return natslink.Subject(m.options.Fleet, topic) }
 
-func (m *Member) subscribe(subject string, take func(natslink.Message)) (unsubscribe func(), err error) {
+func (m *Member) newAssembler() *natslink.Assembler {
 	// A share holds every cluster, each of which may be as large as an event.
-	assembler := natslink.Assembler{MaxBytes: 2 * m.options.Limits.EventBytes}
+	return &natslink.Assembler{MaxBytes: 2 * m.options.Limits.EventBytes}
+}
+
+func (m *Member) subscribe(subject string, take func(natslink.Message)) (unsubscribe func(), err error) {
+	assembler := m.newAssembler()
 	return m.broker.Subscribe(subject, func(part *nats.Msg) {
 		message, complete, _ := assembler.Add(part)
 		if complete {
@@ -182,6 +201,9 @@ func (m *Member) takeRoster(roster Roster, readableFor time.Duration) {
 	if !slices.Equal(roster.Members, m.roster.Members) {
 		m.assigned = assign(m.id, roster.Members)
 		m.options.Log.Info("sharing the fleet", "turbines", len(roster.Members), "percent", 100*m.assigned.Len()/slots.Count)
+	}
+	if m.firstRosterAt.IsZero() {
+		m.firstRosterAt = time.Now()
 	}
 	m.roster, m.rosterErr = roster, nil
 }

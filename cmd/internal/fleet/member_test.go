@@ -21,11 +21,11 @@ import (
 	"github.com/fusebox/fusebox/breaker"
 	"github.com/fusebox/fusebox/cmd/internal/discovery"
 	"github.com/fusebox/fusebox/cmd/internal/fleet"
+	"github.com/fusebox/fusebox/cmd/internal/fleet/fleettest"
 	"github.com/fusebox/fusebox/cmd/internal/source"
 	"github.com/fusebox/fusebox/internal/push"
 	"github.com/fusebox/fusebox/internal/testkit"
 	"github.com/fusebox/fusebox/internal/wire"
-	"github.com/fusebox/fusebox/internal/wire/native"
 	m "github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
 )
@@ -42,7 +42,7 @@ const (
 type world struct {
 	*testing.T
 	network  testkit.Network
-	nats     *server
+	nats     *fleettest.Server
 	services []*testkit.Service
 	targets  []discovery.Target
 	turbines []*turbine
@@ -55,7 +55,7 @@ type world struct {
 type turbine struct {
 	*fleet.Member
 	*aggregate.Aggregator
-	conn *connection
+	conn *fleettest.Conn
 	stop func()
 }
 
@@ -63,7 +63,7 @@ func inWorld(t *testing.T, test func(*world)) {
 	// The members' ids are random, and decide who has which slot.
 	cryptotest.SetGlobalRandom(t, 1)
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, nats: newServer(t), hosts: fleetSize}
+		w := &world{T: t, nats: fleettest.NewServer(t), hosts: fleetSize}
 		for i := range fleetSize {
 			w.services = append(w.services, testkit.NewService(testkit.Command(fmt.Sprint("Own", i), ms, m.Counts{m.Success: 1})))
 			w.serve(w.services[i])
@@ -84,7 +84,7 @@ func (w *world) serve(service stream.Snapshotter) {
 }
 
 func (w *world) join() *turbine {
-	tb := &turbine{Aggregator: aggregate.New(), conn: w.nats.connect()}
+	tb := &turbine{Aggregator: aggregate.New(), conn: w.nats.Connect()}
 	sources := source.NewManager(tb.Aggregator, source.Options{Client: w.network.Client()})
 	name := fmt.Sprint(len(w.turbines))
 	tb.Member = fleet.NewMember(tb.conn, fleet.Options{
@@ -107,7 +107,7 @@ func (w *world) join() *turbine {
 }
 
 func (tb *turbine) kill() {
-	tb.conn.cutOff.Store(true)
+	tb.conn.CutOff.Store(true)
 	tb.stop()
 }
 
@@ -167,16 +167,16 @@ func TestTurbineThatJoinsMovesOnlyItsOwnShare(t *testing.T) {
 func TestSlotIsTakenOnlyOnceItsHolderHasGivenItUp(t *testing.T) {
 	inWorld(t, func(w *world) {
 		holder := w.start(1)[0]
-		holder.conn.noRoster.Store(true)
-		w.nats.noRosterAtFirst = true
+		holder.conn.NoRoster.Store(true)
+		w.nats.NoRosterAtFirst = true
 		newcomer := w.join()
 		w.pass(time.Second)
-		newcomer.conn.noRoster.Store(false)
+		newcomer.conn.NoRoster.Store(false)
 		w.pass(2 * time.Second)
 		assert.Zero(w, newcomer.follows(), "the holder has not heard that the slots are no longer its own")
 		assert.True(w, newcomer.isWhole())
 
-		holder.conn.noRoster.Store(false)
+		holder.conn.NoRoster.Store(false)
 		w.pass(time.Second)
 		assert.Positive(w, newcomer.follows())
 		w.requireWhole()
@@ -210,7 +210,7 @@ func TestTurbineThatIsKilledIsMissedAndThenTakenOver(t *testing.T) {
 func TestEachKeepsItsShareThroughARestartOfNATS(t *testing.T) {
 	inWorld(t, func(w *world) {
 		turbines, before := w.start(3), w.connections.Load()
-		w.nats.setDown(true)
+		w.nats.SetDown(true)
 		w.pass(10 * time.Second)
 		for _, tb := range turbines {
 			assert.EqualValues(w, tb.follows(), tb.rollup().Hosts)
@@ -218,12 +218,12 @@ func TestEachKeepsItsShareThroughARestartOfNATS(t *testing.T) {
 			assert.Contains(w, tb.Gap(), "cannot reach the fleet")
 		}
 		// One is back before the others, and finds itself alone on the roster.
-		turbines[1].conn.cutOff.Store(true)
-		turbines[2].conn.cutOff.Store(true)
-		w.nats.setDown(false)
+		turbines[1].conn.CutOff.Store(true)
+		turbines[2].conn.CutOff.Store(true)
+		w.nats.SetDown(false)
 		w.pass(800 * ms)
-		turbines[1].conn.cutOff.Store(false)
-		turbines[2].conn.cutOff.Store(false)
+		turbines[1].conn.CutOff.Store(false)
+		turbines[2].conn.CutOff.Store(false)
 		w.pass(2 * time.Second)
 		w.requireWhole()
 		assert.Equal(w, before, w.connections.Load(), "nothing has moved")
@@ -232,14 +232,14 @@ func TestEachKeepsItsShareThroughARestartOfNATS(t *testing.T) {
 
 func TestTurbinesThatStartWithoutNATSFollowEverythingUntilItComes(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.nats.setDown(true)
+		w.nats.SetDown(true)
 		a, b := w.join(), w.join()
 		w.pass(4900 * ms)
 		assert.Zero(w, a.follows())
 		w.pass(500 * ms)
 		assert.Equal(w, []int{fleetSize, fleetSize}, []int{a.follows(), b.follows()})
 		assert.True(w, a.rollup().Partial)
-		w.nats.setDown(false)
+		w.nats.SetDown(false)
 		w.pass(2 * time.Second)
 		w.requireWhole()
 	})
@@ -347,14 +347,14 @@ func TestServicesThatPushCountOnceOrAreMarkedThroughHandovers(t *testing.T) {
 
 func TestServiceThatIsFollowedAndPushesCountsOnceAfterAnOutageOfNATS(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.nats.delay = func() time.Duration { return 100 * ms }
+		w.nats.Delay = func() time.Duration { return 100 * ms }
 		w.addPushers(8, 0)
 		w.join()
 		w.join()
 		w.settle(5 * time.Second)
-		w.nats.setDown(true)
+		w.nats.SetDown(true)
 		w.pass(8 * time.Second)
-		w.nats.setDown(false)
+		w.nats.SetDown(false)
 		w.settle(5 * time.Second)
 	})
 }
@@ -364,7 +364,7 @@ func TestPusherIsForgottenByTheTurbineThatGivesUpItsSlot(t *testing.T) {
 		first := w.start(1)[0]
 		const jobs = 20
 		for i := range jobs {
-			require.NoError(w, first.Push(w.Context(), push.Report{Cluster: fmt.Sprint("job", i), Instance: fmt.Sprint(i), Frame: native.Encode(new(m.Snapshot))}))
+			require.NoError(w, first.Push(w.Context(), push.Report{Cluster: fmt.Sprint("job", i), Instance: fmt.Sprint(i), Events: testkit.NativeEvents(new(m.Snapshot))}))
 		}
 		w.pass(100 * ms)
 		require.Len(w, first.Clusters(), 1+jobs)
@@ -380,9 +380,11 @@ func TestPusherIsForgottenByTheTurbineThatGivesUpItsSlot(t *testing.T) {
 func TestPushSaysWhoseFaultItsFailureIs(t *testing.T) {
 	inWorld(t, func(w *world) {
 		tb := w.join()
-		w.nats.setDown(true)
-		require.ErrorIs(w, tb.Push(w.Context(), push.Report{Instance: "a", Frame: native.Encode(new(m.Snapshot))}), source.ErrUnavailable)
-		assert.EqualError(w, tb.Push(w.Context(), push.Report{Instance: "a", Frame: []byte("{}")}), "not an event in the native encoding")
+		w.nats.SetDown(true)
+		require.ErrorIs(w, tb.Push(w.Context(), push.Report{Instance: "a", Events: testkit.NativeEvents(new(m.Snapshot))}), source.ErrUnavailable)
+		w.nats.SetDown(false)
+		w.pass(3 * time.Second)
+		assert.EqualError(w, tb.Push(w.Context(), push.Report{Instance: "a", Events: []byte("{}")}), "not an event in the native encoding")
 	})
 }
 
@@ -390,7 +392,7 @@ func TestNoSequenceOfFaultsCountsTwiceOrLeavesAHole(t *testing.T) {
 	for seed := range uint64(4) {
 		inWorld(t, func(w *world) {
 			random, delays := rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2))
-			w.nats.delay = func() time.Duration { return time.Duration(delays.IntN(200)) * ms }
+			w.nats.Delay = func() time.Duration { return time.Duration(delays.IntN(200)) * ms }
 			w.start(3)
 			for range 12 {
 				tb, fault := w.turbines[random.IntN(len(w.turbines))], random.IntN(5)
@@ -402,15 +404,15 @@ func TestNoSequenceOfFaultsCountsTwiceOrLeavesAHole(t *testing.T) {
 				case fault == 2:
 					tb.kill()
 				case fault == 3:
-					tb.conn.cutOff.Store(!tb.conn.cutOff.Load())
+					tb.conn.CutOff.Store(!tb.conn.CutOff.Load())
 				default:
-					w.nats.setDown(random.IntN(2) == 0)
+					w.nats.SetDown(random.IntN(2) == 0)
 				}
 				w.pass(time.Duration(random.IntN(8000)) * ms)
 			}
-			w.nats.setDown(false)
+			w.nats.SetDown(false)
 			for _, tb := range w.turbines {
-				tb.conn.cutOff.Store(false)
+				tb.conn.CutOff.Store(false)
 			}
 			w.pass(8 * time.Second)
 			w.requireWhole()

@@ -15,22 +15,21 @@ import (
 	"github.com/fusebox/fusebox/internal/wire/native"
 )
 
-// pushBacklog is how many messages may wait. Past it the client drops them, and each instance's
-// next report makes up for that.
+// pushBacklog is how many messages may wait. Past it the client drops them, and each instance
+// then catches up.
 const pushBacklog = 16384
 
-var errOtherSlot = errors.New("this turbine does not take that instance's snapshots")
+var errOtherSlot = fmt.Errorf("%w: the instance is moving to another turbine", source.ErrUnavailable)
 
 // Push passes a report that came over HTTP on to the member that has its slot.
 func (m *Member) Push(ctx context.Context, report push.Report) error {
-	// Only here can the pusher still be told what is wrong.
-	if _, err := native.Decode(report.Frame, m.options.Limits); err != nil {
+	err := natslink.Push(ctx, m.broker, m.options.Fleet, report)
+	_, isBehind := errors.AsType[*native.CatchUpError](err)
+	_, isRefused := errors.AsType[*natslink.RefusedError](err)
+	if err == nil || isBehind || isRefused {
 		return err
 	}
-	if err := natslink.Push(ctx, m.broker, m.options.Fleet, report); err != nil {
-		return fmt.Errorf("%w: %w", source.ErrUnavailable, err)
-	}
-	return nil
+	return fmt.Errorf("%w: %w", source.ErrUnavailable, err)
 }
 
 // subscribeToPushes subscribes to just some slots. They share one channel, since a subscription with a
@@ -60,9 +59,12 @@ func (m *Member) takePushes(ctx context.Context) {
 			if complete {
 				err = m.takePush(report)
 			}
-			if err != nil {
+			if complete || err != nil {
+				natslink.AnswerPush(m.broker, message, err, errors.Is(err, source.ErrUnavailable))
+			}
+			if _, isBehind := errors.AsType[*native.CatchUpError](err); err != nil && !isBehind {
 				logSometimes.Do(func() {
-					m.options.Log.Warn("cannot take a pushed snapshot", "instance", report.Instance, "reason", err)
+					m.options.Log.Warn("cannot take a pushed report", "instance", report.Instance, "reason", err)
 				})
 			}
 		}

@@ -2,36 +2,38 @@ package fleet
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"time"
 
-	"github.com/fusebox/fusebox/internal/fanout"
-	"github.com/fusebox/fusebox/internal/natslink"
+	"github.com/fusebox/fusebox/aggregate"
 	"github.com/fusebox/fusebox/internal/slots"
-	"github.com/fusebox/fusebox/internal/wire"
-	"github.com/fusebox/fusebox/internal/wire/native"
 	"github.com/fusebox/fusebox/metrics"
-	"github.com/fusebox/fusebox/stream"
 )
 
-const shareTopic = "share"
+// Each member publishes its share on shareTopic, as a native stream for each cluster. One that has missed
+// a message asks on the sender's catchUpTopic, and is answered on a shareTopic of its own.
+const shareTopic, catchUpTopic = "share", "catchup"
 
-// share is one member's rollups, of the instances in some slots.
+// share is the latest that another member has published of the instances in some slots.
 type share struct {
 	shareHeading
-	rollups   map[string]*metrics.Snapshot
 	arrivedAt time.Time
+	// rollups is nil while we are behind, which we have been since behindSince.
+	rollups     map[string]*metrics.Snapshot
+	behindSince time.Time
 }
 
-// shareHeading is a share's first line. A native event for each of Clusters follows, in that order.
+// shareHeading is a message's first line. The events of each of Streams follow, in that order.
 // Turbines of different releases share a fleet during an upgrade, so the names in JSON stay as they are.
 type shareHeading struct {
-	Slots    slots.Set `json:"slots"`
-	Clusters []string  `json:"clusters"`
-	// Primaries is the aggregate.LocalRollup.Primaries of all its clusters.
-	Primaries []string `json:"pulled,omitempty"`
+	Streams []shareStream `json:"streams"`
+	// OnlyBacklog marks a message that is no share, but has deltas for a member that is catching up.
+	OnlyBacklog bool      `json:"onlyBacklog,omitempty"`
+	Slots       slots.Set `json:"slots"`
+	// Claims is left out unless it is the first of its version, or the reader is catching up.
+	Claims        aggregate.Claims `json:"claims,omitzero"`
+	ClaimsVersion int64            `json:"claimsVersion"`
 	// ListHash is that of all the targets that the member knows of, in any slot.
 	ListHash uint64 `json:"listing"`
 	// See Member.awaitsPushes.
@@ -39,81 +41,39 @@ type shareHeading struct {
 	HasPushers  bool `json:"hasPushers,omitempty"`
 }
 
-func (m *Member) publishShares(ctx context.Context) {
-	fanout.New(m.ownShare, m.options.Aggregator.LocalChanged).Listen(ctx, stream.DefaultInterval, func(s *share) error {
-		m.publishShare(s.encode())
-		return nil
-	})
+type shareStream struct {
+	Cluster string `json:"cluster"`
+	Bytes   int    `json:"bytes"`
+	// OnlyDeltas means that the member has no more of the cluster than its last deltas.
+	OnlyDeltas bool `json:"onlyDeltas,omitempty"`
+	events     []byte
 }
 
-// publishShare sends an encoded share. An empty one says that the member has left.
-func (m *Member) publishShare(body []byte) {
-	// If this fails, so does renewing the lease, which is reported.
-	_ = natslink.Send(m.broker, natslink.Message{Subject: m.subject(shareTopic), Label: m.id, Body: body})
-}
-
-// ownShare holds the member's lock, so that the rollups are of just the slots that the share names.
-func (m *Member) ownShare() *share {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	heading := shareHeading{Slots: *m.held.Load(), ListHash: m.targets.hash, HasNewSlots: m.hasNewSlots(), HasPushers: m.hasPushers()}
-	s := &share{shareHeading: heading, rollups: map[string]*metrics.Snapshot{}}
-	for _, cluster := range m.options.Aggregator.Clusters() {
-		// A cluster that only others have is left out, or none could ever go.
-		if m.targets.all[cluster.Name()] != nil || cluster.HasSources() {
-			local := cluster.LocalRollup()
-			s.Clusters = append(s.Clusters, cluster.Name())
-			s.rollups[cluster.Name()] = local.Snapshot
-			s.Primaries = append(s.Primaries, local.Primaries...)
-		}
+func (h *shareHeading) encode() []byte {
+	for i := range h.Streams {
+		h.Streams[i].Bytes = len(h.Streams[i].events)
 	}
-	return s
-}
-
-func (m *Member) takeShare(message natslink.Message) {
-	sender := message.Label
-	if sender == m.id {
-		return
+	line, _ := json.Marshal(h) // Numbers and strings cannot fail.
+	body := append(line, '\n')
+	for _, stream := range h.Streams {
+		body = append(body, stream.events...)
 	}
-	s, err := decodeShare(message.Body, m.options.Limits)
-	m.update(func() {
-		if err == nil {
-			m.shares[sender] = s
-			return
-		}
-		hasLeft := len(message.Body) == 0
-		if m.shares[sender] != nil && !hasLeft {
-			m.options.Log.Warn("cannot read another turbine's share", "reason", err)
-		}
-		delete(m.shares, sender)
-	})
+	return body
 }
 
-func (s *share) encode() []byte {
-	line, _ := json.Marshal(s.shareHeading) // Numbers and strings cannot fail.
-	var events []byte
-	for _, name := range s.Clusters {
-		events = append(events, native.Encode(s.rollups[name])...)
-	}
-	return append(append(line, '\n'), events...)
-}
-
-func decodeShare(body []byte, limits *wire.Limits) (*share, error) {
+func decodeShare(body []byte) (h shareHeading, err error) {
 	line, events, _ := bytes.Cut(body, []byte("\n"))
-	s := &share{rollups: map[string]*metrics.Snapshot{}, arrivedAt: time.Now()}
-	if err := json.Unmarshal(line, &s.shareHeading); err != nil {
-		return nil, err
+	if err := json.Unmarshal(line, &h); err != nil {
+		return h, err
 	}
-	for _, name := range s.Clusters {
-		event, rest, found := bytes.Cut(events, []byte("\n\n"))
-		if !found {
-			return nil, errors.New("a share lacks one of its clusters")
-		}
-		rollup, err := native.Decode(event, limits)
-		if err != nil {
-			return nil, err
-		}
-		s.rollups[name], events = rollup, rest
+	if h.Streams == nil {
+		return h, errors.New("it is from the first release; upgrade all the turbines of a fleet together")
 	}
-	return s, nil
+	for i, stream := range h.Streams {
+		if stream.Bytes < 0 || stream.Bytes > len(events) {
+			return h, errors.New("a share lacks one of its clusters")
+		}
+		h.Streams[i].events, events = events[:stream.Bytes], events[stream.Bytes:]
+	}
+	return h, nil
 }

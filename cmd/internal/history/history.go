@@ -1,21 +1,29 @@
-// Package history records each command's figures, and each circuit's transitions, in a file.
+// Package history keeps each command's calls by the second in which they ended, and each circuit's
+// transitions, in a folder.
 //
-// It samples the rollups once a second. Coarser points add up those samples and merge their
-// histograms in memory, and store the percentiles that come of that. The point that is
-// unfinished is stored again at each write, so a crash loses only the seconds since the last one.
+//	h, err := history.Open(config, log)
+//	aggregator.OnDelta(h.Add)
+//	h.Run(ctx, aggregator.Rollups)
+//	h.Close()
+//
+// Calls and transitions come from deltas. Once a second they go to a journal, in one entry with the ledger
+// that vouches for them, so after a crash whatever was not written is counted when its source sends it
+// again, and nothing else is. The rollups say only which commands exist, and which sources are missing.
+//
+// Once a minute the journal becomes segments, with points of each length. Points add up, so a late delta is
+// one more point, which a query or a later merge adds to the rest. Gaps may still be filled for a few
+// minutes, so until then they are worked out when asked for, and not stored.
 package history
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
-	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/fusebox/fusebox/cmd/internal/history/store"
 	"github.com/fusebox/fusebox/internal/wait"
 	"github.com/fusebox/fusebox/metrics"
 )
@@ -34,228 +42,109 @@ func DefaultConfig() Config {
 	return Config{Retention: 8 * 24 * time.Hour, MaxBytes: 1e9, Commands: 10_000}
 }
 
-// tier is points of one length. Each length divides the next.
-type tier struct {
-	bucket     []byte
-	step, kept time.Duration
-}
+func (c *Config) retention() int64 { return int64(c.Retention / time.Second) }
 
-var tiers = [...]tier{
-	{[]byte("1s"), time.Second, 16 * time.Minute},
-	{[]byte("10s"), 10 * time.Second, 3*time.Hour + time.Minute},
-	{[]byte("1m"), time.Minute, 24*time.Hour + time.Minute},
-	{[]byte("10m"), 10 * time.Minute, 1<<63 - 1},
-}
+// ErrInUse means that another process has the folder.
+var ErrInUse = store.ErrInUse
 
-const (
-	writeEvery = 5 * time.Second
-	// maxUnwritten bounds the records that wait in memory while the store cannot be written.
-	maxUnwritten = 200_000
-)
-
-// History is safe for concurrent use.
+// History is safe for concurrent use. Its locks are taken in the order maintaining, writing, the store's, mu.
 type History struct {
 	config Config
 	log    *slog.Logger
-	// writing is held from taking the unwritten records until they are in the store. It is taken before mu.
-	writing sync.Mutex
+	// store is nil if it cannot be opened.
+	store    *store.Store
+	queue    queue
+	overview atomic.Pointer[overview]
+	// flushed has room for one, and tells Run that there are new segments.
+	flushed chan struct{}
 
-	// mu guards what follows.
-	mu    sync.Mutex
-	store *store // nil if it cannot be opened
-	// unfinished has a pointSum for each tier but the first, which has not yet been added to the next.
-	unfinished map[id]*[len(tiers)]pointSum
-	sampledAt  time.Time
-	unwritten  []record
-	// seen is the transitions that are recorded already, since each stays in rollups for a while.
-	seen            map[id]time.Time
-	failure         error
-	tooManyCommands bool
+	// maintaining is held while segments are merged or deleted.
+	maintaining sync.Mutex
+
+	// writing is held for a whole write, and guards what follows.
+	writing   sync.Mutex
+	entries   entryEncoder
+	flushedAt int64
+	closed    bool
+
+	// mu guards what follows. It is never held while a file is in use.
+	mu sync.Mutex
+	recording
+	// unflushed has the records that are in no segment, oldest first. It has more than one batch only
+	// while they cannot be written. Only a holder of writing changes it.
+	unflushed []*batch
+	problems  problems
 }
 
 // Open fails only with [ErrInUse]. With any other trouble the history works from memory as
 // far as it can, and [History.Problem] says why.
 func Open(config Config, log *slog.Logger) (*History, error) {
-	h := &History{config: config, log: log, unfinished: map[id]*[len(tiers)]pointSum{}, seen: map[id]time.Time{}}
-	var err error
-	h.store, err = openStore(config.Dir, config.MaxBytes)
+	h := &History{
+		config: config, log: log, queue: queue{urgent: make(chan struct{}, 1)}, flushed: make(chan struct{}, 1), unflushed: []*batch{newBatch()},
+		recording: recording{state: new(state), catalog: loadCatalog(nil), places: config.Commands, records: newBatch()},
+	}
+	h.state.restore()
+	err := h.load()
 	if errors.Is(err, ErrInUse) {
 		return nil, err
 	}
-	h.setFailure(err)
-	recent, _, _ := h.Transitions(Filter{From: time.Now().Add(-2 * metrics.TransitionLife), To: time.Now(), Limit: maxUnwritten})
-	for _, t := range recent {
-		h.seen[t.id()] = t.At
-	}
+	h.setFailure(&h.problems.writing, err)
 	return h, nil
 }
 
-func (t *Transition) id() id {
-	return idOf(t.Cluster, t.Instance, t.Command, strconv.FormatInt(t.Seq, 10))
-}
+// urgentEvery bounds how often deltas are written between samples.
+const urgentEvery = 100 * time.Millisecond
 
-func (h *History) setFailure(err error) {
-	if err != nil && h.failure == nil {
-		h.log.Warn("history is not being saved", "reason", err)
-	}
-	h.failure = err
-}
-
-// Problem says what is not being recorded and why, or is empty.
-func (h *History) Problem() string {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	switch {
-	case h.failure != nil:
-		return "History is not being saved: " + h.failure.Error()
-	case h.tooManyCommands:
-		return fmt.Sprintf("History leaves out some commands, since there are too many (history.commands is %d)", h.config.Commands)
-	}
-	return ""
-}
-
-// Run records the rollups, by cluster, until ctx ends, and then closes the store.
+// Run records until ctx ends. It calls rollups once a second for those of the live clusters.
 func (h *History) Run(ctx context.Context, rollups func() map[string]*metrics.Snapshot) {
-	// A slow disk must not cost samples, so writing has a goroutine of its own.
-	var writer sync.WaitGroup
-	writer.Go(func() {
-		for wait.For(ctx, writeEvery) {
-			h.Write(time.Now())
+	var running sync.WaitGroup
+	defer running.Wait()
+	// Merging can take seconds, which must not hold up the journal.
+	running.Go(func() {
+		h.Check(ctx)
+		for received(ctx, h.flushed) {
+			h.Maintain(ctx, time.Now())
+		}
+	})
+	running.Go(func() {
+		for received(ctx, h.queue.urgent) {
+			h.write(time.Now(), func() {})
+			wait.For(ctx, urgentEvery)
 		}
 	})
 	for wait.For(ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second))) {
 		h.Record(time.Now(), rollups())
 	}
-	writer.Wait()
-	h.Write(time.Now())
-	h.Close()
 }
 
-// Close closes the store, without writing.
-func (h *History) Close() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.store != nil {
-		_ = h.store.db.Close() // Every write has been synced.
+func received(ctx context.Context, signal <-chan struct{}) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-signal:
+		return true
 	}
 }
 
-// Record takes the sample for one second.
+// Record writes the deltas that are queued, and the sample for one second.
 func (h *History) Record(now time.Time, rollups map[string]*metrics.Snapshot) {
-	now = now.Truncate(time.Second)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if now.Equal(h.sampledAt) {
-		return
-	}
-	h.finishPoints(now)
-	h.sampledAt, h.tooManyCommands = now, false
-	for cluster, rollup := range rollups {
-		commands := rollup.Of(metrics.Command)
-		for i := range commands {
-			h.recordCommand(idOf(cluster, commands[i].Name), sample(&commands[i], rollup, now))
-		}
-		for _, transition := range rollup.Transitions {
-			t := Transition{cluster, transition}
-			if key := t.id(); h.seen[key].IsZero() {
-				h.seen[key] = now
-				h.unwritten = append(h.unwritten, newRecord(transitionsBucket, recordKey(t.At, key), t.code))
-			}
-		}
-	}
-	maps.DeleteFunc(h.seen, func(_ id, at time.Time) bool { return now.Sub(at) > 3*metrics.TransitionLife })
-	if extra := len(h.unwritten) - maxUnwritten; extra > 0 {
-		h.unwritten = slices.Clone(h.unwritten[extra+maxUnwritten/10:])
-	}
+	h.write(now, func() { h.sample(rollups) })
 }
 
-func (h *History) recordCommand(command id, second pointSum) {
-	sums := h.unfinished[command]
-	if sums == nil {
-		if len(h.unfinished) >= h.config.Commands {
-			h.tooManyCommands = true
-			return
+// Close writes the deltas that are queued, and gives up the folder. Call it once no more can come.
+func (h *History) Close() {
+	h.write(time.Now(), func() {
+		h.writeLevels()
+		if h.problems.writing != nil {
+			h.flushedAt = 0 // This is the last chance to try again.
 		}
-		sums = new([len(tiers)]pointSum)
-		h.unfinished[command] = sums
-	}
-	h.unwritten = append(h.unwritten, pointRecord(0, command, &second))
-	sums[1].add(&second)
-}
-
-func pointRecord(tier int, command id, s *pointSum) record {
-	return newRecord(tiers[tier].bucket, recordKey(s.Time, command), new(s.point()).code)
-}
-
-// finishPoints stores each point whose step ends before now, and adds it to the next tier's.
-func (h *History) finishPoints(now time.Time) {
-	for i := 1; i < len(tiers) && !now.Truncate(tiers[i].step).Equal(h.sampledAt.Truncate(tiers[i].step)); i++ {
-		for command, sums := range h.unfinished {
-			// A command keeps its place while it reports, so a flood of new names cannot crowd it out.
-			if sums[i].Seconds == 0 && i == len(tiers)-1 {
-				delete(h.unfinished, command)
-			} else if sums[i].Seconds > 0 {
-				h.unwritten = append(h.unwritten, pointRecord(i, command, &sums[i]))
-				if i < len(tiers)-1 {
-					sums[i+1].add(&sums[i])
-				}
-				sums[i] = pointSum{}
-			}
-		}
-	}
-}
-
-// unfinishedRecords returns a command's unfinished points as they stand.
-func unfinishedRecords(command id, sums *[len(tiers)]pointSum) (records []record) {
-	var finer pointSum
-	for i := 1; i < len(tiers); i++ {
-		whole := sums[i]
-		if finer.Seconds > 0 {
-			whole.add(&finer)
-		}
-		finer = whole
-		if whole.Seconds > 0 {
-			records = append(records, pointRecord(i, command, &whole))
-		}
-	}
-	return records
-}
-
-// Write stores what has been recorded, and drops what is too old.
-func (h *History) Write(now time.Time) {
+	})
+	h.maintaining.Lock()
+	defer h.maintaining.Unlock()
 	h.writing.Lock()
 	defer h.writing.Unlock()
-	h.mu.Lock()
-	s, finished := h.store, h.unwritten
-	if s == nil {
-		h.mu.Unlock()
-		return
+	if h.store != nil && !h.closed {
+		h.store.Close()
 	}
-	records := slices.Clone(finished)
-	for command, sums := range h.unfinished {
-		records = append(records, unfinishedRecords(command, sums)...)
-	}
-	h.unwritten = nil
-	h.mu.Unlock()
-
-	err := s.write(records, func(bucket []byte) time.Time { return now.Add(-h.kept(bucket)) })
-
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.setFailure(err)
-	if err != nil {
-		h.unwritten = append(finished, h.unwritten...)
-	}
-	if _, damaged := errors.AsType[damagedError](err); damaged {
-		h.store = nil
-	}
-}
-
-func (h *History) kept(bucket []byte) time.Duration {
-	for _, t := range tiers {
-		if string(t.bucket) == string(bucket) {
-			return min(t.kept, h.config.Retention)
-		}
-	}
-	return h.config.Retention
+	h.closed = true
 }

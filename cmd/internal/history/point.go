@@ -2,127 +2,150 @@ package history
 
 import (
 	"cmp"
-	"time"
+	"slices"
 
+	"github.com/fusebox/fusebox/cmd/internal/history/span"
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// groups is the counts that a point keeps, in their stored order. Together they are metrics.Calls.
-var groups = [...]metrics.OutcomeSet{
-	metrics.Success.Only(), metrics.Failure.Only(), metrics.Timeout.Only(), metrics.Rejections, metrics.ShortCircuited.Only(), metrics.BadRequest.Only(),
-}
-
-// Point is one command over a stretch of time.
+// Point is one command over one step. Points of the same step add up in any order, so a late delta is
+// simply stored as one more.
 type Point struct {
-	Time time.Time
-	// Seconds is for how many seconds of the stretch there were figures, and OpenSeconds for how
-	// many of them the circuit was open somewhere.
-	Seconds, OpenSeconds int64
-	// calls is by group, times metrics.RateUnit.
-	calls [len(groups)]int64
-	// These are the highest in the stretch.
-	Hosts, OpenHosts, MissingHosts int64
-	Partial, Estimated             bool
-	// Latency is the mean, p50, p90, p99 and maximum in microseconds, or -1 where unknown.
-	Latency [5]int64
-	// Worst and Slowest name a host that stood out, if one did.
-	Worst, Slowest string
+	// Start is that of the step, in Unix seconds.
+	Start int64
+	// Seconds is when there were figures, and Open when the circuit was open on some host.
+	Seconds, Open span.Set
+	Levels
+	Counts metrics.Counts
+	// Estimated means that some of the counts were worked out from rolling windows.
+	Estimated bool
+	// Partial means that some calls may have been missed. A query sets it.
+	Partial bool
+
+	// A point has a histogram while late deltas may still come, and after that a summary.
+	histogram metrics.Histogram
+	summary   *Latency
+	// hosts has the worst of those that erred or were slow, and moreHosts how many others did.
+	hosts     []Host
+	moreHosts int64
+	migrated  *migratedFields
 }
 
-// Count returns how many calls of the stretch had one of some outcomes. A point does not tell
-// the kinds of rejection apart, so the set must have all of them or none.
-func (p *Point) Count(outcomes metrics.OutcomeSet) (count float64) {
-	for i, group := range groups {
-		if group&outcomes != 0 {
-			count += float64(p.calls[i]) / metrics.RateUnit
-		}
+// Levels is the highest numbers of hosts within a step.
+type Levels struct{ Hosts, OpenHosts, MissingHosts int64 }
+
+// migratedFields is what a point of format 1 has that a later one holds in other ways.
+type migratedFields struct {
+	// millionths has the fractions of a call that Counts leaves out.
+	millionths metrics.Counts
+	// Format 1 knew for how long the circuit was open but not when, so Open has all of such a point.
+	openSeconds    int64
+	partial        bool
+	worst, slowest string
+}
+
+// Count returns how many calls had one of some outcomes. It is whole unless it came from format 1.
+func (p *Point) Count(outcomes metrics.OutcomeSet) float64 {
+	count := float64(p.Counts.Sum(outcomes))
+	if p.migrated != nil {
+		count += float64(p.migrated.millionths.Sum(outcomes)) / metrics.RateUnit
 	}
 	return count
 }
 
-// pointSum is an unfinished point, with what is needed to add more seconds to it.
-type pointSum struct {
-	Point
-	histogram      metrics.Histogram
-	worst, slowest majorityHost
+// OpenSeconds returns for how many seconds the circuit was open on some host.
+func (p *Point) OpenSeconds() int64 {
+	if p.migrated != nil {
+		return p.migrated.openSeconds
+	}
+	return p.Open.Length()
 }
 
-// majorityHost is the host that stood out for longest, and by how many seconds more than the others.
-type majorityHost struct {
-	host    string
-	seconds int64
-}
-
-func (m *majorityHost) add(other majorityHost) {
-	switch {
-	case other.host == m.host:
-		m.seconds += other.seconds
-	case other.seconds > m.seconds:
-		*m = majorityHost{other.host, other.seconds - m.seconds}
-	default:
-		m.seconds -= other.seconds
-	}
-}
-
-// name leaves out a host that was merely the first to fail, or the last to recover, by a moment.
-func (m *majorityHost) name(seconds int64) string {
-	if m.seconds < min(5, (seconds+1)/2) {
-		return ""
-	}
-	return m.host
-}
-
-// sample is one second of a series. Its counts cover a whole window, in which each call stays for
-// many samples, so the calls of this second come from its rates instead.
-func sample(s *metrics.Series, rollup *metrics.Snapshot, at time.Time) pointSum {
-	one := pointSum{histogram: s.Histogram, Point: Point{
-		Time: at, Seconds: 1, OpenSeconds: min(1, s.Levels.OpenHosts),
-		Hosts: s.Levels.Hosts, OpenHosts: s.Levels.OpenHosts, MissingHosts: rollup.MissingHosts, Partial: rollup.Partial,
-	}}
-	for i, group := range groups {
-		one.calls[i] = s.Rates.Sum(group)
-	}
-	worst, slowest := s.Outliers()
-	one.worst = majorityHost{worst.Instance, metrics.Flag(worst.Instance != "")}
-	one.slowest = majorityHost{slowest.Instance, metrics.Flag(slowest.Instance != "")}
-	return one
-}
-
-func (s *pointSum) add(other *pointSum) {
-	if s.Seconds == 0 {
-		*s = *other
-		return
-	}
-	s.Seconds += other.Seconds
-	s.OpenSeconds += other.OpenSeconds
-	for i, n := range other.calls {
-		s.calls[i] = max(s.calls[i], s.calls[i]+n) // The maximum stops at an overflow.
-	}
-	s.Hosts, s.OpenHosts, s.MissingHosts = max(s.Hosts, other.Hosts), max(s.OpenHosts, other.OpenHosts), max(s.MissingHosts, other.MissingHosts)
-	s.Partial = s.Partial || other.Partial
-	s.histogram = metrics.MergeHistograms(s.histogram, other.histogram)
-	s.worst.add(other.worst)
-	s.slowest.add(other.slowest)
-}
-
-// point works out the percentiles, from the histograms of every second so far.
-func (s *pointSum) point() Point {
-	p := s.Point
-	p.Worst, p.Slowest, p.Estimated = s.worst.name(s.Seconds), s.slowest.name(s.Seconds), !s.histogram.Exact()
-	p.Latency = [5]int64{-1, -1, -1, -1, -1}
-	if mean, known := s.histogram.Mean(); known {
-		p.Latency[0] = int64(mean + 0.5)
-	}
-	if values, known := s.histogram.Percentiles(); known {
-		copy(p.Latency[1:], []int64{values[metrics.P50], values[metrics.P90], values[metrics.P99], values[metrics.P100]})
+// levelsPoint returns a point with no calls. It may be longer than a step.
+func levelsPoint(from, to int64, levels Levels) Point {
+	p := Point{Start: from, Seconds: span.Of(from, to), Levels: levels}
+	if levels.OpenHosts > 0 {
+		p.Open = p.Seconds
 	}
 	return p
 }
 
-// Transition is a circuit that opened or closed in a cluster.
-type Transition struct {
-	Cluster string
-	metrics.Transition
+// hasOnlyLevels reports whether [levelsPoint] could have made the point.
+func (p *Point) hasOnlyLevels() bool {
+	return len(p.Seconds) == 1 && p.Counts == metrics.Counts{} && !p.Estimated && !p.hasLatency() &&
+		len(p.hosts) == 0 && p.migrated == nil && p.Open.Length() == min(1, p.OpenHosts)*p.Seconds.Length()
 }
 
-func newestFirst(a, b Transition) int { return cmp.Or(b.At.Compare(a.At), cmp.Compare(b.Seq, a.Seq)) }
+// rollUp adds up points by step, and returns them oldest first.
+func rollUp(points []Point, step int64) []Point {
+	pieces := make([]*Point, 0, len(points))
+	for i := range points {
+		pieces = appendPieces(pieces, &points[i], step)
+	}
+	slices.SortStableFunc(pieces, func(a, b *Point) int { return cmp.Compare(a.Start, b.Start) })
+	var sums []Point
+	if len(pieces) > 0 {
+		sums = make([]Point, 0, min(int64(len(pieces)), (pieces[len(pieces)-1].Start-pieces[0].Start)/step+2))
+	}
+	for len(pieces) > 0 {
+		start, count := floor(pieces[0].Start, step), 1
+		for count < len(pieces) && pieces[count].Start < start+step {
+			count++
+		}
+		sums, pieces = append(sums, addPoints(start, pieces[:count])), pieces[count:]
+	}
+	return sums
+}
+
+// appendPieces appends a point, or one for each step if it has only levels and is longer.
+func appendPieces(pieces []*Point, p *Point, step int64) []*Point {
+	if len(p.Seconds) != 1 || p.Seconds[0].To <= floor(p.Start, step)+step || !p.hasOnlyLevels() {
+		return append(pieces, p)
+	}
+	whole := p.Seconds[0]
+	for start := floor(whole.From, step); start < whole.To; start += step {
+		pieces = append(pieces, new(levelsPoint(max(start, whole.From), min(start+step, whole.To), p.Levels)))
+	}
+	return pieces
+}
+
+func addPoints(start int64, pieces []*Point) Point {
+	if len(pieces) == 1 {
+		sum := *pieces[0]
+		sum.Start = start
+		return sum
+	}
+	sum := Point{Start: start}
+	seconds := make([]span.Span, 0, len(pieces))
+	var open []span.Span
+	for _, p := range pieces {
+		seconds, open = append(seconds, p.Seconds...), append(open, p.Open...)
+		sum.Levels = Levels{max(sum.Hosts, p.Hosts), max(sum.OpenHosts, p.OpenHosts), max(sum.MissingHosts, p.MissingHosts)}
+		sum.Counts.Add(&p.Counts)
+		sum.Estimated = sum.Estimated || p.Estimated
+	}
+	sum.Seconds, sum.Open = span.Union(seconds), span.Union(open)
+	sum.addLatencies(pieces)
+	sum.hosts, sum.moreHosts = addHosts(pieces)
+	if slices.ContainsFunc(pieces, func(p *Point) bool { return p.migrated != nil }) {
+		sum.migrated = addMigratedFields(pieces)
+	}
+	return sum
+}
+
+func addMigratedFields(pieces []*Point) *migratedFields {
+	sum := new(migratedFields)
+	var placed []span.Span
+	for _, p := range pieces {
+		m := p.migrated
+		if m == nil {
+			placed = append(placed, p.Open...)
+			continue
+		}
+		sum.millionths.Add(&m.millionths)
+		sum.openSeconds += m.openSeconds
+		sum.partial, sum.worst, sum.slowest = sum.partial || m.partial, cmp.Or(sum.worst, m.worst), cmp.Or(sum.slowest, m.slowest)
+	}
+	sum.openSeconds += span.Union(placed).Length()
+	return sum
+}

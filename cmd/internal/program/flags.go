@@ -18,8 +18,8 @@ type Flags struct {
 	ConfigBytes int64    `default:"16777216" placeholder:"N" help:"Size of the largest settings file (default: 16 MB)."`
 	TargetsFile []string `name:"targets" sep:"none" placeholder:"FILE" help:"A file of targets, watched for changes: a TARGET on each line, host,cluster,up lines, or Prometheus file_sd."`
 	Turbine     []string `sep:"none" placeholder:"URL" help:"Base URL of a turbine, all of whose clusters are followed. Repeatable: turbines that share a fleet stand in for each other, and others add up."`
-	NATS        string   `name:"nats" placeholder:"URL" help:"Share the targets with other turbines on this NATS, and take snapshots pushed to it."`
-	AcceptPush  bool     `help:"Take snapshots that services push over HTTP."`
+	NATS        string   `name:"nats" placeholder:"URL" help:"Share the targets with other turbines on this NATS, and take figures pushed to it."`
+	AcceptPush  bool     `help:"Take figures that services push over HTTP."`
 	auth.Config `embed:"" group:"Access"`
 	Version     kong.VersionFlag `help:"Print the version."`
 	Targets     []string         `arg:"" optional:"" sep:"none" name:"TARGET" help:"A stream to follow: [CLUSTER=]URL, or [CLUSTER=]host:port for the path /hystrix.stream. Without CLUSTER= it joins the cluster 'default'."`

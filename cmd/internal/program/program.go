@@ -22,6 +22,11 @@ type Run func(ctx context.Context, args []string, stdout, stderr io.Writer) erro
 
 // Main runs a program until Ctrl-C or SIGTERM, and reports its error in one line.
 func Main(name string, run Run) {
+	// Most of a program's heap is buffers and packed figures, which hold no pointers and so cost a collection
+	// next to nothing. Letting it double in between, as Go does, would waste more than it saves.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)

@@ -8,14 +8,13 @@ import (
 	"github.com/fusebox/fusebox/cmd/internal/source"
 	"github.com/fusebox/fusebox/internal/push"
 	"github.com/fusebox/fusebox/internal/testkit"
-	"github.com/fusebox/fusebox/internal/wire/native"
 )
 
 // BenchmarkPush takes a report of 20 commands from one of 500 instances.
 func BenchmarkPush(b *testing.B) {
 	var reports []push.Report
 	for i, snapshot := range testkit.BusySnapshots(500, 20) {
-		reports = append(reports, push.Report{Cluster: "jobs", Instance: fmt.Sprint(i), Frame: native.Encode(snapshot)})
+		reports = append(reports, push.Report{Cluster: "jobs", Instance: fmt.Sprint(i), Events: testkit.NativeEvents(snapshot)})
 	}
 	sources := source.NewManager(aggregate.New(), source.Options{})
 	defer sources.Close()

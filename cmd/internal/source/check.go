@@ -9,6 +9,7 @@ import (
 
 	"github.com/fusebox/fusebox/aggregate"
 	"github.com/fusebox/fusebox/cmd/internal/discovery"
+	"github.com/fusebox/fusebox/cmd/internal/feed"
 	"github.com/fusebox/fusebox/internal/notify"
 	"github.com/fusebox/fusebox/metrics"
 )
@@ -33,13 +34,18 @@ type CheckResult struct {
 // Check runs a target's source as a [Manager] would, until it is plain how the target fares.
 func Check(ctx context.Context, target discovery.Target, options Options) CheckResult {
 	var changed notify.Signal
-	source := newStreamSource(target.ID(), target, options.withDefaults(), changed.Raise)
+	defaults, input := options.withDefaults(), aggregate.New().NewInput(target.Cluster, target.ID(), aggregate.FromTarget)
+	defer input.Close()
+	source := newStreamSource(&feed.Instance{ID: target.ID(), Output: input, OnChange: changed.Raise, Limits: defaults.Limits}, input, target, defaults)
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	running.Go(func() { source.Run(ctx) })
-	return awaitResult(ctx, source, &changed)
+	result := awaitResult(ctx, source, &changed)
+	// A turbine lists a cluster that has ended for as long as it has its last deltas.
+	result.OK = result.OK || (target.Turbine != nil && errors.Is(result.Problem, errClusterEnded))
+	return result
 }
 
 func awaitResult(ctx context.Context, source Source, changed *notify.Signal) CheckResult {

@@ -152,24 +152,26 @@ func TestSourcePastALimitIsRefusedAndStaysOut(t *testing.T) {
 	for i := range 200 {
 		names.WriteString(event(fmt.Sprint("n", i), 1))
 	}
-	native := func(series string) string {
-		return "event: fusebox\n" + `data: {"version":1,"series":[` + series + "]}\n\n"
+	native := func(series ...m.Series) string { return string(testkit.NativeEvents(&m.Snapshot{Series: series})) }
+	var pools []m.Series
+	for i := range 200 {
+		pools = append(pools, testkit.Series(m.Pool, fmt.Sprint(i), m.Counts{}))
 	}
 	for _, c := range [][2]string{
 		{"eventBytes", "data: " + strings.Repeat("x", 200_000)},
 		{"nesting", "data: " + strings.Repeat("[", 40) + "\n"},
-		{"nesting", native(`{"new":` + strings.Repeat("[", 20_000))},
+		{"nameBytes", native(testkit.Series(m.Pool, strings.Repeat("x", 3000), m.Counts{}))},
 		{"nameBytes", event(strings.Repeat("x", 3000), 1)},
 		{"seriesPerInstance", names.String()},
-		{"seriesPerInstance", native(strings.Repeat(`{"kind":"pool","name":"a"},`, 200) + "{}")},
+		{"seriesPerInstance", native(pools...)},
 		{"series", strings.Join(strings.SplitAfter(names.String(), "\n\n")[:90], "")},
-		{"histogramBytes", native(`{"histogram":{"samples":"` + strings.Repeat("AQIB", 100) + `"}}`)},
+		{"histogramBytes", native(testkit.BusySnapshots(1, 1)[0].Series...)},
 		{"eventsPerSecond", strings.Repeat(":\n", 2000)},
 	} {
 		t.Run(c[0], func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				w.limits = wire.DefaultLimits()
-				w.limits.EventBytes, w.limits.SeriesPerInstance, w.limits.HistogramBytes, w.limits.EventsPerSecond = 100_000, 100, 200, 1000
+				w.limits.EventBytes, w.limits.SeriesPerInstance, w.limits.HistogramBytes, w.limits.EventsPerSecond = 100_000, 100, 100, 1000
 				if c[0] == "series" {
 					w.limits.Series = 50
 				}
@@ -220,8 +222,8 @@ func TestSourcesJustWithinBoundsDoNotHideOthersFromTheNextTier(t *testing.T) {
 		w.limits.SeriesPerInstance = 1
 		w.serve("a:1", healthy(10))
 		for _, name := range []string{"x", "y"} {
-			w.serveText(name+":1", "event: fusebox\n"+`data: {"version":1,"source":"`+name+`","via":{"`+name+`":0},"hosts":10000000,`+
-				`"series":[{"kind":"command","name":"Huge","counts":{"success":100000000000}}]}`+"\n\n")
+			huge := testkit.Series(m.Command, "Huge", m.Counts{m.Success: m.MaxCount})
+			w.serveText(name+":1", string(testkit.NativeEvents(&m.Snapshot{Origin: name, Via: map[string]int64{name: 0}, Hosts: wire.MaxRollupHosts, Series: []m.Series{huge}})))
 		}
 		w.serve("turbine:1", w.cluster("a:1", "x:1", "y:1"))
 		assert.EqualValues(w, 10, calls(w.cluster("turbine:1")))

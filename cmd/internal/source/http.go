@@ -10,6 +10,7 @@ import (
 	"github.com/fusebox/fusebox/cmd/internal/feed"
 	"github.com/fusebox/fusebox/internal/wire"
 	"github.com/fusebox/fusebox/internal/wire/native"
+	"github.com/fusebox/fusebox/metrics"
 )
 
 // responseError is an HTTP response that is not a stream.
@@ -37,9 +38,9 @@ var adviceByStatus = map[int]string{
 	http.StatusNotFound:     "; the path is usually /hystrix.stream, or /actuator/hystrix.stream for Spring Boot 2",
 }
 
-// readStream connects to a stream, asks for the native encoding, and reads whatever comes into a
-// feed, until the stream or ctx ends. The client must have no overall Timeout.
-func readStream(ctx context.Context, client *http.Client, url string, into *feed.Feed) error {
+// readStream connects to a stream, asks for the native encoding from some position on, and reads whatever
+// comes into a feed, until the stream or ctx ends. The client must have no overall Timeout.
+func readStream(ctx context.Context, client *http.Client, url string, since metrics.Position, backlog string, into *feed.Feed) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
@@ -50,6 +51,10 @@ func readStream(ctx context.Context, client *http.Client, url string, into *feed
 	// Compressing middleware tends to hold events back.
 	request.Header.Set("Accept-Encoding", "identity")
 	request.Header.Set(native.RequestHeader, native.Encoding)
+	request.Header.Set(native.BacklogHeader, backlog)
+	if since != (metrics.Position{}) {
+		request.Header.Set(native.SinceHeader, native.FormatPosition(since))
+	}
 	response, err := client.Do(request)
 	if err != nil {
 		return err

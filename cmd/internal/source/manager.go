@@ -4,15 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
+	"time"
 
 	"github.com/fusebox/fusebox/aggregate"
 	"github.com/fusebox/fusebox/cmd/internal/discovery"
 	"github.com/fusebox/fusebox/internal/push"
+	"github.com/fusebox/fusebox/internal/wait"
 	"github.com/fusebox/fusebox/internal/wire"
 )
 
-var errManagerClosed = errors.New("this turbine is stopping")
+var errManagerClosed = fmt.Errorf("%w: this turbine is stopping", ErrUnavailable)
 
 // Manager runs a source for each instance, and keeps an aggregator's clusters in step with them.
 // It is safe for concurrent use.
@@ -33,24 +36,22 @@ type Manager struct {
 	pastEvents, pastBroken int64
 }
 
-type key struct{ cluster, id string }
-
-// runner is a source, and its place in the aggregator.
-type runner[S Source] struct {
-	source  S
-	cluster *aggregate.Cluster
-	stop    context.CancelFunc
-}
-
-func (r *runner[S]) notify() { r.cluster.Notify() }
+// advanceEvery is how often the aggregator is advanced.
+const advanceEvery = 250 * time.Millisecond
 
 // NewManager returns a manager with no sources. Close it when done.
 func NewManager(aggregator *aggregate.Aggregator, options Options) *Manager {
 	ctx, stop := context.WithCancel(context.Background())
-	return &Manager{
+	m := &Manager{
 		aggregator: aggregator, options: options.withDefaults(), ctx: ctx, stop: stop,
 		streams: map[key]*runner[*streamSource]{}, pushers: map[key]*runner[*pushSource]{}, running: map[Source]bool{},
 	}
+	m.goroutines.Go(func() {
+		for wait.For(ctx, advanceEvery) {
+			aggregator.Advance()
+		}
+	})
+	return m
 }
 
 // Close stops every source, and returns when that is done.
@@ -61,38 +62,6 @@ func (m *Manager) Close() {
 	m.goroutines.Wait()
 }
 
-// start needs m.mu. It runs a source that has been added to its cluster, and when that has stopped,
-// takes m.mu again and calls ended.
-func (m *Manager) start(source Source, ended func()) (stop context.CancelFunc) {
-	ctx, stop := context.WithCancel(m.ctx)
-	m.running[source] = true
-	m.goroutines.Go(func() {
-		defer stop()
-		source.Run(ctx)
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		last := source.Status()
-		m.pastEvents += last.Events
-		m.pastBroken += last.Broken
-		delete(m.running, source)
-		ended()
-	})
-	return stop
-}
-
-// stopAllBut stops and deletes the runners that are not to be kept, and returns their ids by cluster.
-func stopAllBut[S Source](runners map[key]*runner[S], keep func(key) bool) map[string][]string {
-	gone := map[string][]string{}
-	for k, r := range runners {
-		if !keep(k) {
-			gone[k.cluster] = append(gone[k.cluster], k.id)
-			r.stop()
-			delete(runners, k)
-		}
-	}
-	return gone
-}
-
 // SetTargets follows the targets of a list, and no others. Those that stay keep their connections.
 func (m *Manager) SetTargets(list discovery.List) {
 	m.mu.Lock()
@@ -100,10 +69,11 @@ func (m *Manager) SetTargets(list discovery.List) {
 	if m.ctx.Err() != nil {
 		return
 	}
-	gone := stopAllBut(m.streams, func(k key) bool {
+	gone := map[string][]string{}
+	removeAllBut(m.streams, func(k key) bool {
 		_, listed := list[k.cluster][k.id]
 		return listed
-	})
+	}, (*runner[*streamSource]).dismiss, gone)
 	for cluster, targets := range list {
 		m.updateCluster(cluster, targets, gone[cluster])
 		delete(gone, cluster)
@@ -121,8 +91,7 @@ func (m *Manager) updateCluster(name string, targets map[string]discovery.Target
 			r.source.setTarget(target)
 			continue
 		}
-		r := new(runner[*streamSource])
-		r.source = newStreamSource(id, target, m.options, r.notify)
+		r := m.newStreamRunner(key{name, id}, target)
 		m.streams[key{name, id}], added[id] = r, r.source
 	}
 	if len(added) == 0 && len(gone) == 0 {
@@ -130,13 +99,42 @@ func (m *Manager) updateCluster(name string, targets map[string]discovery.Target
 	}
 	cluster := m.aggregator.Update(name, added, gone)
 	for id := range added {
-		r := m.streams[key{name, id}]
-		r.cluster = cluster
-		r.stop = m.start(r.source, func() {})
+		m.streams[key{name, id}].start(m, cluster, func() {})
 	}
 }
 
-// Push takes a report from an instance that sends its own. The first one adds the instance.
+func (m *Manager) newStreamRunner(k key, target discovery.Target) *runner[*streamSource] {
+	r, instance := newRunner[*streamSource](m, k, aggregate.FromTarget)
+	r.source = newStreamSource(instance, r.input, target, m.options)
+	if target.Turbine != nil {
+		instance.OnChange = func() {
+			m.followEnd(k, r)
+			r.notify()
+		}
+	}
+	return r
+}
+
+// followEnd takes a turbine's source out of its cluster while that has ended at the turbine.
+func (m *Manager) followEnd(k key, r *runner[*streamSource]) {
+	ended, known := r.source.hasEnded()
+	if !known || ended == r.isOutside.Load() {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r.isOutside.Store(ended)
+	switch {
+	case m.streams[k] != r:
+	case ended:
+		m.aggregator.Update(k.cluster, nil, []string{k.id})
+	default:
+		r.cluster.Store(m.aggregator.Update(k.cluster, map[string]aggregate.Source{k.id: r.source}, nil))
+	}
+}
+
+// Push takes a report from an instance that sends its own. The first one adds the instance. It returns
+// a [*native.CatchUpError] if earlier reports are missing.
 func (m *Manager) Push(report push.Report) error {
 	limits := m.options.Limits
 	if err := cmp.Or(limits.CheckName([]byte(report.Instance)), limits.CheckName([]byte(report.Cluster))); err != nil {
@@ -170,10 +168,9 @@ func (m *Manager) addPusher(k key) (*runner[*pushSource], error) {
 	case len(m.pushers) >= m.options.MaxPushers:
 		return nil, &wire.LimitError{What: "too many instances push", Key: "instances", Limit: m.options.MaxPushers}
 	}
-	r := new(runner[*pushSource])
-	r.source = newPushSource(k.id, m.options, r.notify)
-	r.cluster = m.aggregator.Update(k.cluster, map[string]aggregate.Source{k.id: r.source}, nil)
-	r.stop = m.start(r.source, func() {
+	r, instance := newRunner[*pushSource](m, k, aggregate.FromPusher)
+	r.source = newPushSource(instance, r.input, m.options)
+	r.start(m, m.aggregator.Update(k.cluster, map[string]aggregate.Source{k.id: r.source}, nil), func() {
 		if m.pushers[k] == r {
 			delete(m.pushers, k)
 			m.aggregator.Update(k.cluster, nil, []string{k.id})
@@ -183,11 +180,14 @@ func (m *Manager) addPusher(k key) (*runner[*pushSource], error) {
 	return r, nil
 }
 
-// KeepPushers forgets the instances that push and whose ids are not in a set.
-func (m *Manager) KeepPushers(ids aggregate.IDSet) {
+// HandOverAllBut stops the sources whose ids are not in a set, so that another turbine can go on from
+// where they end.
+func (m *Manager) HandOverAllBut(ids aggregate.IDSet) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	gone := stopAllBut(m.pushers, func(k key) bool { return ids.Has(k.id) })
+	gone, keep := map[string][]string{}, func(k key) bool { return ids.Has(k.id) }
+	removeAllBut(m.streams, keep, (*runner[*streamSource]).handOver, gone)
+	removeAllBut(m.pushers, keep, (*runner[*pushSource]).handOver, gone)
 	// One update for each cluster, or readers would make a new rollup after each instance.
 	for cluster, ids := range gone {
 		m.aggregator.Update(cluster, nil, ids)

@@ -9,10 +9,11 @@ import (
 	"github.com/fusebox/fusebox/aggregate"
 	"github.com/fusebox/fusebox/cmd/internal/feed"
 	"github.com/fusebox/fusebox/internal/push"
+	"github.com/fusebox/fusebox/internal/wire/native"
 )
 
 // ErrUnavailable marks an error in taking a push that is not the pusher's fault.
-var ErrUnavailable = errors.New("cannot pass the snapshot on")
+var ErrUnavailable = errors.New("cannot take the report now")
 
 // forgetPusherAfter is for how many stale periods a silent instance stays listed.
 const forgetPusherAfter = 3
@@ -22,6 +23,7 @@ const forgetPusherAfter = 3
 type pushSource struct {
 	options *Options
 	feed    *feed.Feed
+	input   *aggregate.Input
 	since   time.Time
 
 	// taking puts reports in order, and guards expiry and ended. It is taken before mu.
@@ -34,8 +36,8 @@ type pushSource struct {
 	lastErr error
 }
 
-func newPushSource(id string, options *Options, onChange func()) *pushSource {
-	return &pushSource{options: options, feed: feed.New(id, onChange, options.Limits), since: time.Now(), expiry: time.NewTimer(options.StaleAfter)}
+func newPushSource(instance *feed.Instance, input *aggregate.Input, options *Options) *pushSource {
+	return &pushSource{options: options, feed: instance.NewFeed(false), input: input, since: time.Now(), expiry: time.NewTimer(options.StaleAfter)}
 }
 
 func (p *pushSource) Status() aggregate.Status {
@@ -64,12 +66,22 @@ func (p *pushSource) Run(ctx context.Context) {
 func (p *pushSource) take(report push.Report) error {
 	p.taking.Lock()
 	defer p.taking.Unlock()
-	if p.ended {
-		return nil // It expired just now, and its next report brings it back.
+	err := aggregate.ErrInputClosed
+	if !p.ended {
+		err = p.feed.ReadMessage(report.Events)
 	}
-	err := p.feed.ReadFrame(report.Frame)
+	if errors.Is(err, aggregate.ErrInputClosed) {
+		// It has expired or been handed over just now, and whoever takes its next report starts anew.
+		return new(native.CatchUpError)
+	}
+	if report.Last {
+		p.input.Flush()
+	}
 	p.mu.Lock()
 	p.lastErr = err
+	if _, isBehind := errors.AsType[*native.CatchUpError](err); isBehind {
+		p.lastErr = nil
+	}
 	p.mu.Unlock()
 	life := p.options.StaleAfter
 	if !report.Last {

@@ -13,16 +13,16 @@ import (
 	"github.com/fusebox/fusebox/aggregate"
 	"github.com/fusebox/fusebox/breaker"
 	"github.com/fusebox/fusebox/internal/push"
+	"github.com/fusebox/fusebox/internal/testkit"
 	"github.com/fusebox/fusebox/internal/wire"
-	"github.com/fusebox/fusebox/internal/wire/native"
 	"github.com/fusebox/fusebox/stream"
 )
 
 func TestPushingInstance(t *testing.T) {
 	inWorld(t, func(w *world) {
 		tb := w.follow()
-		require.NoError(w, tb.Push(push.Report{Cluster: "jobs", Instance: "silent", Frame: native.Encode(healthy(1).Snapshot())}))
-		require.NoError(w, tb.Push(push.Report{Cluster: "jobs", Instance: "done", Last: true, Frame: native.Encode(healthy(10).Snapshot())}))
+		require.NoError(w, tb.Push(push.Report{Cluster: "jobs", Instance: "silent", Events: testkit.NativeEvents(healthy(1).Snapshot())}))
+		require.NoError(w, tb.Push(push.Report{Cluster: "jobs", Instance: "done", Last: true, Events: testkit.NativeEvents(healthy(10).Snapshot())}))
 		jobs := tb.Cluster("jobs")
 		assert.EqualValues(w, 11, calls(jobs))
 		time.Sleep(11 * time.Second)
@@ -54,7 +54,7 @@ func TestInstanceThatIsFollowedAndPushedCountsOnce(t *testing.T) {
 }
 
 func report(instance string, calls int64) push.Report {
-	return push.Report{Cluster: "jobs", Instance: instance, Frame: native.Encode(healthy(calls).Snapshot())}
+	return push.Report{Cluster: "jobs", Instance: instance, Events: testkit.NativeEvents(healthy(calls).Snapshot())}
 }
 
 func TestBadPushIsRefusedAndTheLastGoodOneStands(t *testing.T) {
@@ -65,7 +65,7 @@ func TestBadPushIsRefusedAndTheLastGoodOneStands(t *testing.T) {
 		assert.Empty(w, tb.Clusters())
 
 		require.NoError(w, tb.Push(report("a", 7)))
-		require.ErrorContains(w, tb.Push(push.Report{Cluster: "jobs", Instance: "a", Frame: []byte("{}")}), "not an event in the native encoding")
+		require.ErrorContains(w, tb.Push(push.Report{Cluster: "jobs", Instance: "a", Events: []byte("{}")}), "not an event in the native encoding")
 		assert.EqualValues(w, 7, calls(tb.Cluster("jobs")))
 		read, broken := tb.Events()
 		assert.Equal(w, []int64{1, 1}, []int64{read, broken})
@@ -95,11 +95,11 @@ type oneID string
 
 func (one oneID) Has(id string) bool { return id == string(one) }
 
-func TestKeepPushersForgetsTheOthersAtOnce(t *testing.T) {
+func TestHandingOverForgetsTheOthersAtOnce(t *testing.T) {
 	inWorld(t, func(w *world) {
 		tb := w.follow()
 		require.NoError(w, errors.Join(tb.Push(report("a", 1)), tb.Push(report("b", 10))))
-		tb.KeepPushers(oneID("push:a"))
+		tb.HandOverAllBut(oneID("push:a"))
 		assert.EqualValues(w, 1, calls(tb.Cluster("jobs")))
 
 		require.NoError(w, tb.Push(report("b", 20)))

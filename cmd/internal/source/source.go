@@ -1,6 +1,6 @@
 // Package source gets reports from instances, and hands them to an aggregator.
 //
-// Each way of getting them is a [Source]: a stream that is followed (stream.go), or snapshots that a
+// Each way of getting them is a [Source]: a stream that is followed (stream.go), or reports that a
 // service pushes (push.go). A [Manager] runs one source for each instance, and [Check] tries one alone.
 package source
 
@@ -49,6 +49,9 @@ type Options struct {
 	StaleAfter time.Duration
 	// MaxPushers bounds the instances that push.
 	MaxPushers int
+
+	// backlogTurns has an item for each backlog that is being fetched.
+	backlogTurns chan struct{}
 }
 
 func (o Options) withDefaults() *Options {
@@ -57,5 +60,6 @@ func (o Options) withDefaults() *Options {
 	o.Limits = cmp.Or(o.Limits, wire.DefaultLimits())
 	o.StaleAfter = cmp.Or(o.StaleAfter, DefaultStaleAfter)
 	o.MaxPushers = cmp.Or(o.MaxPushers, DefaultMaxInstances)
+	o.backlogTurns = make(chan struct{}, backlogFetches)
 	return &o
 }

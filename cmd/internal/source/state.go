@@ -20,10 +20,12 @@ const (
 )
 
 var (
-	errSilent     = errors.New("connected, but it has fallen silent")
-	errNeverHeard = errors.New("connected, but nothing has arrived yet; hystrix-go sends nothing until a command has run")
-	errNoCommands = errors.New("connected, but no command has run yet")
-	errOnlyBroken = errors.New("connected, but none of its events can be read")
+	errSilent       = errors.New("connected, but it has fallen silent")
+	errNeverHeard   = errors.New("connected, but nothing has arrived yet; hystrix-go sends nothing until a command has run")
+	errCatchingUp   = errors.New("connected, and still reading the calls of its last minute")
+	errClusterEnded = errors.New("the turbine no longer has this cluster")
+	errNoCommands   = errors.New("connected, but no command has run yet")
+	errOnlyBroken   = errors.New("connected, but none of its events can be read")
 )
 
 // progress is how far a source has got with its present connection, or with its pushes.
@@ -57,6 +59,8 @@ func (p *progress) state(read *feed.Status, staleAfter time.Duration) (aggregate
 		return aggregate.Down, p.lastErr
 	case heard && now.Sub(read.LastHeard) >= staleAfter:
 		return aggregate.Stale, errSilent
+	case heard && read.Ended:
+		return aggregate.Down, errClusterEnded
 	case heard:
 		return aggregate.Up, whyEmpty(read)
 	case p.lastErr == nil && age > explainSilenceAfter:
@@ -85,8 +89,11 @@ func whyEmpty(read *feed.Status) error {
 
 // whyNothingArrived says why a connection has brought no event or ping.
 func whyNothingArrived(read *feed.Status) error {
-	if read.Broken > 0 {
+	switch {
+	case read.Broken > 0:
 		return whyEmpty(read)
+	case !read.CatchingUpAt.IsZero():
+		return errCatchingUp
 	}
 	return errNeverHeard
 }

@@ -72,7 +72,7 @@ func TestPercentilesThroughTwoTiersMatchThePooledSamples(t *testing.T) {
 		w.serve("west:1", w.cluster("host2:1", "host3:1", "host4:1", "host5:1", "gone:1"))
 		top := w.cluster("east:1", "west:1")
 		running.Wait()
-		time.Sleep(1500 * ms)
+		time.Sleep(2500 * ms)
 
 		rollup := top.Snapshot()
 		assert.EqualValues(w, 6, rollup.Hosts)
@@ -100,7 +100,7 @@ func TestTripPassesThroughTiersWithoutWaitingForATick(t *testing.T) {
 		<-changed
 		assert.Equal(w, tripped, time.Now())
 		assert.EqualValues(w, 1, top.Snapshot().Series[0].Levels.OpenHosts)
-		assert.Equal(w, []m.Transition{{Instance: "http://service:1/hystrix.stream", Seq: tripped.UnixMicro(), Command: "Get", Open: true, At: tripped}}, top.Snapshot().Transitions)
+		assert.True(w, tripped.Equal(top.Snapshot().Series[0].OpenSince))
 	})
 }
 

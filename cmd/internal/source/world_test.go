@@ -35,6 +35,9 @@ func inWorld(t *testing.T, test func(*world)) {
 }
 
 func (w *world) serve(address string, service stream.Snapshotter) *http.Server {
+	if cluster, ok := service.(*aggregate.Cluster); ok {
+		service = cluster.Log()
+	}
 	return w.network.Serve(w, address, stream.Handler(service))
 }
 

@@ -19,11 +19,9 @@ const seriesLife = 10 * time.Second
 // Decoder puts a snapshot together from one connection's events, which bring one series each.
 //
 // Reading an event has two steps, so that a caller need hold no lock for the slow one: Parse touches
-// nothing that the other methods read. Times are durations since the decoder's epoch, which a
+// nothing that the other methods read. Times are durations since any one moment, which a
 // caller can take from the monotonic clock alone.
 type Decoder struct {
-	instance string
-	epoch    time.Time
 	limits   *wire.Limits
 	reserved *wire.Reservation
 	parser   parser
@@ -35,12 +33,11 @@ type Decoder struct {
 	// next is where the next event probably belongs, as emitters keep their order.
 	next    int
 	sweepAt time.Duration
-	seq     int64
 }
 
-// NewDecoder returns a decoder whose transitions carry the name instance.
-func NewDecoder(instance string, epoch time.Time, limits *wire.Limits, reserved *wire.Reservation) *Decoder {
-	return &Decoder{instance: instance, epoch: epoch, limits: limits, reserved: reserved, parser: parser{limits: limits}}
+// NewDecoder returns a decoder with no series.
+func NewDecoder(limits *wire.Limits, reserved *wire.Reservation) *Decoder {
+	return &Decoder{limits: limits, reserved: reserved, parser: parser{limits: limits}}
 }
 
 var errNoType = errors.New("an event without a type")
@@ -56,70 +53,53 @@ func (d *Decoder) Parse(data []byte) error {
 	return nil
 }
 
-// Apply puts the event that was parsed last into the snapshot, and reports whether it opened or
-// closed a circuit.
-func (d *Decoder) Apply(now time.Duration) (changed bool, err error) {
+// Apply puts the event that was parsed last into the snapshot. It returns the event's series, if it has
+// one, whose OpenSince is the caller's to set, and whether it opened or closed a circuit.
+func (d *Decoder) Apply(now time.Duration) (series *metrics.Series, changed bool, err error) {
 	e := &d.parser.event
 	kind, known := e.kind()
 	if !known {
 		d.emitter.skipsUnchanged = d.emitter.skipsUnchanged || string(e.text(typeText)) == "meta"
-		return false, nil
+		return nil, false, nil
 	}
 	name := wire.ValidText(e.text(nameText))
 	if len(name) == 0 {
-		return false, wire.ErrNoName
+		return nil, false, wire.ErrNoName
 	}
 	if err := cmp.Or(d.limits.CheckName(name), d.limits.CheckName(e.text(groupText)), d.limits.CheckName(e.text(poolText))); err != nil {
-		return false, err
+		return nil, false, err
 	}
 	if err := d.emitter.normalize(e, kind); err != nil {
-		return false, err
+		return nil, false, err
 	}
 	d.sweep(now)
-	place, isNew := d.place(kind, name)
+	place := d.place(kind, name)
 	if held := len(d.snapshot.Series); held != d.reserved.Len() {
 		if err := cmp.Or(d.limits.CheckSeries(held), d.reserved.Resize(held)); err != nil {
-			return false, err
+			return nil, false, err
 		}
 	}
 	d.seenAt[place] = now
-	series := &d.snapshot.Series[place]
+	series = &d.snapshot.Series[place]
 	wasOpen := series.Levels.OpenHosts
 	e.fill(series)
 	if series.Levels.Hosts == 0 {
 		d.sweepAt = now
 	}
-	changed = series.Levels.OpenHosts != wasOpen
-	// Of a circuit that was open when we first saw it, nobody can say since when.
-	if changed && !isNew {
-		d.addTransition(series, wasOpen, d.epoch.Add(now))
-	}
-	return changed, nil
+	return series, series.Levels.OpenHosts != wasOpen, nil
 }
 
-func (d *Decoder) addTransition(series *metrics.Series, wasOpen int64, at time.Time) {
-	open := series.Levels.OpenHosts
-	if open == 0 {
-		series.OpenSince = time.Time{}
-	} else if wasOpen == 0 {
-		series.OpenSince = at
-	}
-	d.seq = metrics.NextSeq(d.seq, at)
-	transition := metrics.Transition{Instance: d.instance, Seq: d.seq, Command: series.Name, Open: open > wasOpen, At: at}
-	d.snapshot.Transitions = metrics.RecentTransitions(append(d.snapshot.Transitions, transition), at)
-}
-
-// Find returns a series of the snapshot, or nil.
-func (d *Decoder) Find(key metrics.Key, now time.Duration) *metrics.Series {
+// Find returns a series of the snapshot.
+func (d *Decoder) Find(key metrics.Key, now time.Duration) (metrics.Series, bool) {
 	d.sweep(now)
 	place, found := d.places[key]
 	if !found {
-		return nil
+		return metrics.Series{}, false
 	}
-	return &d.snapshot.Series[place]
+	return d.snapshot.Series[place], true
 }
 
-func (d *Decoder) place(kind metrics.Kind, name []byte) (place int, isNew bool) {
+func (d *Decoder) place(kind metrics.Kind, name []byte) (place int) {
 	all := d.snapshot.Series
 	place = d.next
 	if place >= len(all) {
@@ -129,12 +109,12 @@ func (d *Decoder) place(kind metrics.Kind, name []byte) (place int, isNew bool) 
 		var found bool
 		place, found = d.places[metrics.Key{Kind: kind, Name: string(name)}]
 		if !found {
-			place, isNew = len(all), true
+			place = len(all)
 			d.add(metrics.Key{Kind: kind, Name: string(name)})
 		}
 	}
 	d.next = place + 1
-	return place, isNew
+	return place
 }
 
 func (d *Decoder) add(key metrics.Key) {
@@ -143,10 +123,11 @@ func (d *Decoder) add(key metrics.Key) {
 	}
 	d.places[key] = len(d.snapshot.Series)
 	// append grows a large slice by a quarter, which would leave four times its size as garbage.
-	if all := d.snapshot.Series; len(all) == cap(all) && len(all) > 256 {
+	all := d.snapshot.Series
+	if len(all) == cap(all) && len(all) > 256 {
 		d.snapshot.Series = slices.Grow(all, len(all))
 	}
-	d.snapshot.Series = append(d.snapshot.Series, metrics.Series{Key: key})
+	d.snapshot.Series = append(d.snapshot.Series, metrics.Series{State: metrics.State{Key: key}})
 	d.seenAt = append(d.seenAt, 0)
 }
 
@@ -169,6 +150,10 @@ func (d *Decoder) sweep(now time.Duration) {
 	}
 	clear(all[kept:])
 	d.snapshot.Series, d.seenAt = all[:kept], d.seenAt[:kept]
+	// An emitter seldom adds a series after its first events, and a fleet's spare room adds up.
+	if cap(all) > kept+kept/4 {
+		d.snapshot.Series = slices.Clone(all[:kept])
+	}
 }
 
 // Snapshot returns the latest state, which the next Apply changes. Its series are not sorted.
@@ -179,6 +164,5 @@ func (d *Decoder) Snapshot(now time.Duration) *metrics.Snapshot {
 	for i := range s.Series {
 		s.Hosts = max(s.Hosts, s.Series[i].Levels.Hosts)
 	}
-	s.Transitions = metrics.RecentTransitions(s.Transitions, d.epoch.Add(now))
 	return s
 }

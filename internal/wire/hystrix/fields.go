@@ -2,7 +2,6 @@ package hystrix
 
 import (
 	"github.com/fusebox/fusebox/internal/setting"
-	"github.com/fusebox/fusebox/internal/wire"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -177,7 +176,13 @@ var fieldsByKey = func() map[string]field {
 	return byKey
 }()
 
-var percentilesByKey = wire.ByName(metrics.NumPercentiles)
+var percentilesByKey = func() map[string]metrics.Percentile {
+	all := map[string]metrics.Percentile{}
+	for p := range metrics.NumPercentiles {
+		all[p.String()] = p
+	}
+	return all
+}()
 
 // unitsPerWireUnit converts Hystrix's milliseconds to a histogram's microseconds. Batch
 // sizes need no converting.

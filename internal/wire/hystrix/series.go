@@ -1,6 +1,9 @@
 package hystrix
 
 import (
+	"time"
+
+	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/internal/wire"
 	"github.com/fusebox/fusebox/metrics"
 )
@@ -32,8 +35,7 @@ func (e *event) fill(series *metrics.Series) {
 			series.Settings.Include(metrics.Setting(v.slot-firstSetting), rounded(v.value))
 		}
 	}
-	series.Rates = metrics.Rates{}
-	wire.AddMissingRates(series)
+	series.SetRates(statedWindow(&series.Settings))
 
 	measured := counts.Sum(metrics.Ran)
 	if series.Kind == metrics.Collapser {
@@ -44,6 +46,15 @@ func (e *event) fill(series *metrics.Series) {
 	if series.Kind == metrics.Command {
 		series.TotalLatency = e.histogram(totalSummary, measured, series.Kind)
 	}
+}
+
+// statedWindow takes the middle one where an old Turbine's hosts differ.
+func statedWindow(settings *metrics.Settings) time.Duration {
+	r, _ := settings.Get(setting.Window)
+	if r.Min == 0 {
+		return metrics.DefaultWindow
+	}
+	return (time.Duration(r.Min) + time.Duration(r.Max)) * time.Millisecond / 2
 }
 
 func (e *event) histogram(first slot, measured int64, kind metrics.Kind) metrics.Histogram {

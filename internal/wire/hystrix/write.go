@@ -53,7 +53,7 @@ func hystrixNumbers(series *metrics.Series, now time.Time) (numbers [numNumbers]
 			numbers[settingSlot(s)] = 1
 		}
 	}
-	numbers[settingSlot(setting.Window)] = series.Window().Milliseconds()
+	numbers[settingSlot(setting.Window)] = series.WindowLength().Milliseconds()
 	if series.Kind == metrics.Pool {
 		numbers[settingSlot(setting.Window)] *= hosts
 		numbers[settingSlot(setting.QueueThreshold)] *= hosts

@@ -3,200 +3,249 @@ package native
 import (
 	"bytes"
 	"cmp"
+	"encoding/base64"
 	"errors"
-	"fmt"
-	"math"
-	"slices"
+	"iter"
+	"sync"
 	"time"
+	"unique"
 
-	"github.com/go-faster/jx"
-
+	"github.com/fusebox/fusebox/internal/setting"
+	"github.com/fusebox/fusebox/internal/varint"
 	"github.com/fusebox/fusebox/internal/wire"
 	"github.com/fusebox/fusebox/metrics"
 )
 
-// maxAgeMillis keeps an age within what a time.Duration holds.
-const maxAgeMillis = math.MaxInt64 / int64(time.Millisecond)
+var (
+	errMalformed = errors.New("a malformed event in the native encoding")
+	errNotNative = errors.New("not an event in the native encoding")
+	// ErrVersion1 refuses what the first release pushes.
+	ErrVersion1 = errors.New("this is version 1 of the native encoding, which is no longer read; rebuild the service with this release of Fusebox")
+)
 
-// Decoder decodes native events. Names that it does not know are skipped, so that a
-// later release can add to the encoding without a new version.
+// Decoder follows one sender's stream, and holds the state that its frames have made. Records and flags
+// that it does not know are skipped, so that a later release can add to the encoding without a new version.
+// It is not safe for concurrent use.
 type Decoder struct {
-	limits  *wire.Limits
-	json    jx.Decoder
-	arrived time.Time
-	parts   metrics.Parts
-	// A rollup holds the sums of senders that may each be just within bounds, so it gets more room,
-	// and loses only the series that is out of range. One bad sender then cannot hide the rest.
-	isRollup   bool
-	outOfRange error
+	limits   *wire.Limits
+	reserved *wire.Reservation
+	clock    senderClock
+	// last is the header of the last event of a frame, if inStep. Otherwise a whole frame has to come first.
+	last   header
+	inStep bool
+	// has is the position up to which the deltas have come, for each log. Two runs of a job can push
+	// under one name at once.
+	has map[uint64]int64
+
+	heading metrics.Snapshot
+	ended   bool
+	names   receivedNames
+	// series is by the number of the name.
+	series    []receivedSeries
+	numSeries int
 }
 
-// NewDecoder returns a decoder for one sender. It is not safe for concurrent use.
-func NewDecoder(limits *wire.Limits) *Decoder { return &Decoder{limits: limits} }
-
-// Decode undoes [Encode].
-func Decode(frame []byte, limits *wire.Limits) (*metrics.Snapshot, error) {
-	data, err := EventData(frame, limits)
-	if err != nil {
-		return nil, err
-	}
-	snapshot := new(metrics.Snapshot)
-	return snapshot, NewDecoder(limits).Decode(data, time.Now(), snapshot)
+// Update is what one event has brought besides state. Its times are by our clock.
+type Update struct {
+	Deltas []*metrics.Delta
+	// Started is when the instance began counting. It is zero for a rollup.
+	Started time.Time
+	// Through is set if the event ends a frame. All that happened before it has then been sent.
+	Through time.Time
+	// PutOffBefore is not 0 if the sender has put off its deltas before that second of its own clock.
+	PutOffBefore int64
+	// Changed means that a circuit has opened or closed, or that the figures have become partial or whole.
+	Changed bool
 }
 
-// EventData returns the JSON of a frame that holds one event.
-func EventData(frame []byte, limits *wire.Limits) ([]byte, error) {
-	if len(frame) > limits.EventBytes {
-		return nil, limits.EventTooLarge()
-	}
-	heading, data, _ := bytes.Cut(frame, []byte("data:"))
-	if !bytes.Contains(heading, []byte(EventName)) {
-		return nil, errors.New("not an event in the native encoding")
-	}
-	return data, nil
+// NewDecoder returns a decoder for a reader that has the deltas up to some position. askedAt is when
+// it asked for the stream, or zero if the sender called by itself.
+func NewDecoder(limits *wire.Limits, reserved *wire.Reservation, has metrics.Position, askedAt time.Time) *Decoder {
+	return &Decoder{limits: limits, reserved: reserved, clock: senderClock{askedAt: askedAt}, has: map[uint64]int64{has.Log: has.At}}
 }
 
-// skip passes over a value that this release does not know.
-func (d *Decoder) skip() error {
-	raw, err := d.json.Raw()
-	return cmp.Or(d.limits.CheckNesting(raw), err)
-}
-
-// Decode reads an event's JSON into a snapshot, whose memory it reuses.
-func (d *Decoder) Decode(data []byte, arrived time.Time, into *metrics.Snapshot) error {
-	d.json.ResetBytes(data)
-	d.arrived, d.isRollup = arrived, false
-	lastOrigin := into.Origin
-	*into = metrics.Snapshot{Series: into.Series[:0], Transitions: into.Transitions[:0]}
-	var version int64
-	err := d.json.ObjBytes(func(json *jx.Decoder, key []byte) (err error) {
-		switch string(key) {
-		case "version":
-			version, err = json.Int64()
-			if err == nil && version != formatVersion {
-				err = fmt.Errorf("native encoding version %d, and this release reads %d", version, formatVersion)
+// SplitEvents yields each of some events, with the blank line that ends it.
+func SplitEvents(events []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for event := range bytes.SplitAfterSeq(events, []byte("\n\n")) {
+			if len(event) > 0 && !yield(event) {
+				return
 			}
-			return err
-		case "source":
-			return d.readText(&into.Origin, lastOrigin)
-		case "partial":
-			into.Partial, err = json.Bool()
-			return err
-		case "pushed":
-			into.AlsoPushes, err = json.Bool()
-			return err
-		case "via":
-			return d.readVia(into)
-		case "hosts":
-			return d.readHosts(&into.Hosts)
-		case "missingHosts":
-			return d.readHosts(&into.MissingHosts)
-		case "series":
-			return json.Arr(func(*jx.Decoder) error { return d.readSeries(into) })
-		case "transitions":
-			return json.Arr(func(*jx.Decoder) error { return d.readTransition(into) })
 		}
-		return d.skip()
-	})
-	if err != nil {
-		return cmp.Or(d.limits.CheckNesting(data), wire.Cause(err))
 	}
-	if version == 0 {
-		return errors.New("a native event without a version")
-	}
-	into.Transitions = metrics.RecentTransitions(into.Transitions, arrived)
-	return errors.Join(wire.ExpectEnd(&d.json), sortSeries(into.Series))
 }
 
-func sortSeries(series []metrics.Series) error {
-	for i := 1; i < len(series); i++ {
-		order := series[i-1].Compare(series[i].Key)
-		switch {
-		case order == 0:
-			return fmt.Errorf("%s %q is listed twice", series[i].Kind, series[i].Name)
-		case order > 0:
-			slices.SortFunc(series, func(a, b metrics.Series) int { return a.Compare(b.Key) })
-			i = 0
+// Events yields the data of each event in a message that has only native ones, and at least one. What is
+// not such an event comes with an error.
+func Events(message []byte) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		for {
+			heading, rest, found := bytes.Cut(message, []byte("data:"))
+			if !found || !bytes.Contains(heading, []byte(EventName)) {
+				yield(nil, errNotNative)
+				return
+			}
+			data, rest, _ := bytes.Cut(rest, []byte("\n"))
+			message = bytes.TrimSpace(rest)
+			if !yield(bytes.TrimSpace(data), nil) || len(message) == 0 {
+				return
+			}
+		}
+	}
+}
+
+var decodeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func decodeBase64(data []byte) (string, error) {
+	if bytes.HasPrefix(data, []byte("{")) {
+		return "", ErrVersion1
+	}
+	buffer := decodeBuffers.Get().(*[]byte)
+	defer decodeBuffers.Put(buffer)
+	var err error
+	*buffer, err = base64.StdEncoding.AppendDecode((*buffer)[:0], data)
+	if err != nil {
+		return "", errMalformed
+	}
+	return string(*buffer), nil
+}
+
+// Decode reads an event's data. The update is good with no error, and with a [*CatchUpError]. After any
+// other error the state is empty until a whole frame comes.
+func (d *Decoder) Decode(data []byte, arrived time.Time) (Update, error) {
+	body, err := decodeBase64(data)
+	r := varint.Reader{Rest: body}
+	e := event{Decoder: d, arrived: arrived, names: &d.names}
+	if err == nil {
+		err = e.read(&r)
+	}
+	if err == nil && e.kind != backlogEvent && !d.follows(&e.header) {
+		d.inStep = false
+		return Update{}, d.catchUpError(e.log)
+	}
+	if err == nil {
+		err = e.readRecords(&r)
+	}
+	if err != nil {
+		d.clear()
+		return Update{}, err
+	}
+	if e.kind == backlogEvent {
+		if e.flags&putOffFlag != 0 {
+			e.update.PutOffBefore = e.through / metrics.MicrosPerSecond
+		}
+		return e.update, nil
+	}
+	d.last, d.inStep = e.header, true
+	if e.flags&moreFlag != 0 {
+		return e.update, nil
+	}
+	e.update.Through = d.clock.local(min(e.through, e.now))
+	return e.update, d.endFrame()
+}
+
+func (d *Decoder) follows(h *header) bool {
+	if h.kind == wholeEvent && h.part == 0 {
+		return true
+	}
+	if d.last.flags&moreFlag != 0 {
+		return d.inStep && h.log == d.last.log && h.kind == d.last.kind && h.frame == d.last.frame && h.part == d.last.part+1
+	}
+	return d.inStep && h.log == d.last.log && h.kind == changesEvent && h.frame == d.last.frame+1 && h.part == 0
+}
+
+func (d *Decoder) endFrame() error {
+	h := &d.last
+	has, known := d.has[h.log]
+	if h.since > has {
+		return d.catchUpError(h.log)
+	}
+	const mostLogs = 16
+	if !known && len(d.has) == mostLogs {
+		clear(d.has)
+	}
+	d.has[h.log] = h.position
+	return nil
+}
+
+func (d *Decoder) catchUpError(log uint64) error {
+	return &CatchUpError{metrics.Position{Log: log, At: d.has[log]}}
+}
+
+// Position returns the position up to which the deltas have come, or zero if no frame has.
+func (d *Decoder) Position() metrics.Position {
+	return metrics.Position{Log: d.last.log, At: d.has[d.last.log]}
+}
+
+func (d *Decoder) clear() {
+	d.inStep, d.heading, d.ended, d.names, d.series, d.numSeries = false, metrics.Snapshot{}, false, receivedNames{}, nil, 0
+	_ = d.reserved.Resize(0) // Shrinking cannot fail.
+}
+
+// event is one event while it is read.
+type event struct {
+	*Decoder
+	header
+	arrived time.Time
+	// names is the decoder's, or a backlog event's own.
+	names  *receivedNames
+	update Update
+}
+
+// isRollup gives a sender more room, since it holds the sums of senders that may each be just within
+// bounds. It also loses only the figure that is out of range, so that one bad sender cannot hide the rest.
+func (e *event) isRollup() bool { return e.flags&rollupFlag != 0 }
+
+func (e *event) readRecords(r *varint.Reader) error {
+	switch {
+	case e.kind == backlogEvent:
+		e.names = new(receivedNames)
+	case e.kind == wholeEvent && e.part == 0:
+		e.clear()
+		e.update.Changed = true
+	}
+	// Another run under the same name may have another clock.
+	if e.last.log != 0 && e.last.log != e.log {
+		e.clock = senderClock{}
+	}
+	e.clock.observe(e.now, e.arrived, e.kind == changesEvent)
+	e.update.Started = e.clock.local(e.started)
+	for r.More() {
+		tag, body := r.Int(), varint.Reader{Rest: r.Text()}
+		err := e.readRecord(tag, &body)
+		if err != nil || r.Failed || body.Failed {
+			return cmp.Or(err, errMalformed)
 		}
 	}
 	return nil
 }
 
-const (
-	maxOriginBytes = 200
-	// rollupFactor is how many times an instance's series a rollup may have.
-	rollupFactor = 4
-)
-
-func (d *Decoder) readVia(into *metrics.Snapshot) error {
-	into.Via = map[string]int64{}
-	return d.json.ObjBytes(func(_ *jx.Decoder, key []byte) error {
-		origin := string(wire.ValidText(key))
-		if len(into.Via) == metrics.MaxVia || len(origin) > maxOriginBytes {
-			return errors.New("via has too many names, or too long a one")
+func (e *event) readRecord(tag int64, r *varint.Reader) error {
+	switch {
+	case tag == namesRecord:
+		return e.readNames(r)
+	case tag == deltaRecord:
+		return e.readDelta(r)
+	case e.kind == backlogEvent:
+	case tag == headingRecord:
+		return e.readHeading(r)
+	case tag == seriesRecord:
+		return e.readSeries(r)
+	case tag == levelsRecord:
+		return e.readLevels(r)
+	case tag == windowRecord:
+		return e.readWindow(r)
+	case tag == goneRecord:
+		for r.More() {
+			e.remove(e.names.readNumber(r))
 		}
-		var tiers int64
-		err := d.readInt(&tiers, metrics.MaxVia)
-		into.Via[origin], d.isRollup = tiers, true
-		return err
-	})
-}
-
-func (d *Decoder) readHosts(into *int64) error {
-	err := d.readInt(into, math.MaxInt64)
-	if *into > wire.MaxEventHosts && !d.isRollup {
-		return wire.ErrTooLarge
 	}
-	*into = min(*into, wire.MaxRollupHosts)
-	return err
+	return nil
 }
 
-func (d *Decoder) readTransition(into *metrics.Snapshot) error {
-	t := metrics.Transition{At: d.arrived}
-	err := d.json.ObjBytes(func(json *jx.Decoder, key []byte) (err error) {
-		switch string(key) {
-		case "instance":
-			return d.readText(&t.Instance, "")
-		case "seq":
-			return d.readInt(&t.Seq, math.MaxInt64)
-		case "command":
-			return d.readText(&t.Command, "")
-		case "open":
-			t.Open, err = json.Bool()
-			return err
-		case "agoMs":
-			return d.readAge(&t.At)
-		}
-		return d.skip()
-	})
-	if len(into.Transitions) == 2*metrics.MaxTransitions {
-		into.Transitions = slices.Delete(into.Transitions, 0, metrics.MaxTransitions)
-	}
-	into.Transitions = append(into.Transitions, t)
-	return err
-}
-
-func (d *Decoder) readInt(into *int64, limit int64) (err error) {
-	*into, err = d.json.Int64()
-	if err == nil && (*into < 0 || *into > limit) {
-		return fmt.Errorf("%d is outside 0 to %d", *into, limit)
-	}
-	return err
-}
-
-func (d *Decoder) readAge(into *time.Time) error {
-	var millis int64
-	err := d.readInt(&millis, maxAgeMillis)
-	*into = d.arrived.Add(-time.Duration(millis) * time.Millisecond)
-	return err
-}
-
-func (d *Decoder) readText(into *string, likely string) error {
-	text, err := d.json.StrBytes()
-	err = cmp.Or(err, d.limits.CheckName(text))
-	if err == nil {
-		*into = likely
-		wire.SetText(into, text)
-	}
-	return err
+// readText returns a name that is valid. It shares no memory with the event, but does with its like from
+// other senders.
+func (e *event) readText(r *varint.Reader) (string, error) {
+	text := unique.Make(setting.ValidName(r.Text())).Value()
+	return text, e.limits.CheckName([]byte(text))
 }

@@ -1,184 +1,146 @@
-// Package native writes and reads Fusebox's own encoding of a snapshot. Unlike Hystrix's, it carries
-// histograms, so that percentiles stay exact when instances are merged.
 package native
 
 import (
-	"time"
+	"encoding/binary"
 
-	"github.com/go-faster/jx"
-
-	"github.com/fusebox/fusebox/internal/setting"
+	"github.com/fusebox/fusebox/internal/varint"
 	"github.com/fusebox/fusebox/metrics"
 )
 
+// An event ends after the record that takes it past one of these sizes. A backlog's are small, since
+// a turbine that starts reads one from each instance at the same moment.
 const (
-	// RequestHeader is how a client asks for this encoding, with the value Encoding. Other emitters ignore it.
-	RequestHeader = "Fusebox-Encoding"
-	// Encoding names this version of the encoding.
-	Encoding = "native-1"
-	// EventName is the name of the server-sent event that holds a snapshot.
-	EventName = "fusebox"
-
-	formatVersion = 1
+	frameEventBytes   = 1 << 20
+	backlogEventBytes = 8 << 10
 )
 
-// Encode returns a snapshot as one event in the native encoding.
-func Encode(snapshot *metrics.Snapshot) []byte { return Append(nil, snapshot, time.Now()) }
+// eventWriter collects records, and makes events of them.
+type eventWriter struct {
+	header header
+	names  *nameTable
+	// newNames and levels are the bodies of two records that each event has at most one of.
+	newNames, levels []byte
+	records, events  []byte
+	body, entries    []byte
+}
 
-// Append appends a snapshot as one event. Times travel as ages, so that no reader has
-// to trust this clock.
-func Append(frame []byte, snapshot *metrics.Snapshot, now time.Time) []byte {
-	var e jx.Encoder
-	e.SetBytes(append(frame, "event: "+EventName+"\ndata: "...))
-	e.ObjStart()
-	writeInt(&e, "version", formatVersion)
-	writeText(&e, "source", snapshot.Origin)
-	// This comes before the figures, since it decides how large they may be.
-	if len(snapshot.Via) > 0 {
-		e.FieldStart("via")
-		e.ObjStart()
-		for origin, tiers := range snapshot.Via {
-			e.FieldStart(origin)
-			e.Int64(tiers)
+func newEventWriter(h header, names *nameTable) *eventWriter {
+	return &eventWriter{header: h, names: names}
+}
+
+// name returns a name's entry in the table. One that is new is defined in this event.
+func (w *eventWriter) name(key metrics.Key) *name {
+	n, isNew := w.names.use(key, w.header.frame)
+	if isNew {
+		w.define(n)
+	}
+	return n
+}
+
+func (w *eventWriter) define(n *name) {
+	w.newNames = varint.AppendText(varint.AppendInt(varint.AppendInt(w.newNames, n.number), int(n.key.Kind)), n.key.Name)
+}
+
+func (w *eventWriter) writeDelta(d *metrics.Delta) {
+	start := d.Second * metrics.MicrosPerSecond
+	b := varint.AppendInt(varint.AppendInt(w.body[:0], d.Second), len(d.Covers))
+	for i := range d.Covers {
+		c, instance := &d.Covers[i], 0
+		if c.Instance != "" {
+			instance = 1 + w.name(metrics.Key{Kind: instanceKind, Name: c.Instance}).number
 		}
-		e.ObjEnd()
+		b = varint.AppendInt(binary.AppendUvarint(b, c.Origin), instance)
+		b = varint.AppendInt(binary.AppendVarint(b, c.From-start), (c.To-c.From)<<1|metrics.Flag(c.Last))
 	}
-	writeInt(&e, "hosts", snapshot.Hosts)
-	writeInt(&e, "missingHosts", snapshot.MissingHosts)
-	writeFlag(&e, "partial", snapshot.Partial)
-	writeFlag(&e, "pushed", snapshot.AlsoPushes)
-	e.FieldStart("series")
-	e.ArrStart()
-	for i := range snapshot.Series {
-		writeSeries(&e, &snapshot.Series[i], now)
+	b = varint.AppendInt(b, len(d.Transitions))
+	for _, t := range d.Transitions {
+		command := int64(w.name(metrics.Key{Kind: metrics.Command, Name: t.Command}).number)
+		b = varint.AppendInt(varint.AppendInt(b, t.Cover), command<<1|metrics.Flag(t.Open))
+		b = binary.AppendVarint(b, t.At.UnixMicro()-start)
 	}
-	e.ArrEnd()
-	e.FieldStart("transitions")
-	e.ArrStart()
-	for _, t := range snapshot.Transitions {
-		e.ObjStart()
-		writeText(&e, "instance", t.Instance)
-		writeInt(&e, "seq", t.Seq)
-		writeText(&e, "command", t.Command)
-		e.FieldStart("open")
-		e.Bool(t.Open)
-		writeAge(&e, "agoMs", t.At, now)
-		e.ObjEnd()
+	w.entries = w.entries[:0]
+	for key, e := range d.All {
+		e.Key = w.name(key).number
+		w.entries = metrics.AppendEntry(w.entries, &e)
 	}
-	e.ArrEnd()
-	e.ObjEnd()
-	return append(e.Bytes(), "\n\n"...)
+	w.body = varint.AppendText(b, w.entries)
+	w.records = appendRecord(w.records, deltaRecord, w.body)
 }
 
-func writeSeries(e *jx.Encoder, series *metrics.Series, now time.Time) {
-	e.ObjStart()
-	writeText(e, "kind", series.Kind.String())
-	writeText(e, "name", series.Name)
-	writeText(e, "group", series.Group)
-	writeText(e, "pool", series.Pool)
-	if !series.OpenSince.IsZero() {
-		writeAge(e, "openForMs", series.OpenSince, now)
+// split ends the event if it has reached some size.
+func (w *eventWriter) split(size int) {
+	if len(w.newNames)+len(w.records)+len(w.levels) >= size {
+		w.endEvent(moreFlag)
 	}
-	e.FieldStart("counts")
-	e.ObjStart()
-	writeOutcomes(e, series.Counts[:])
-	for _, g := range gauges {
-		writeInt(e, g.name, *g.in(series))
+}
+
+// finish returns all the events.
+func (w *eventWriter) finish() []byte {
+	w.endEvent(0)
+	return w.events
+}
+
+func (w *eventWriter) endEvent(flags int64) {
+	h := w.header
+	h.flags |= flags
+	b := h.append(w.body[:0])
+	if len(w.newNames) > 0 {
+		b = appendRecord(b, namesRecord, w.newNames)
 	}
-	e.ObjEnd()
-	e.FieldStart("rates")
-	e.ObjStart()
-	writeOutcomes(e, series.Rates[:])
-	e.ObjEnd()
-	e.FieldStart("settings")
-	e.ObjStart()
-	for s, row := range setting.Reported {
-		r, known := series.Settings.Get(s)
-		if !known {
-			continue
+	b = append(b, w.records...)
+	if len(w.levels) > 0 {
+		b = appendRecord(b, levelsRecord, w.levels)
+	}
+	w.body, w.events = b, appendEvent(w.events, b)
+	w.newNames, w.records, w.levels = w.newNames[:0], w.records[:0], w.levels[:0]
+	w.header.part++
+}
+
+// nameTable numbers the names that a stream has sent. A number is used again once its name has gone, so
+// that a reader's table does not grow with time.
+type nameTable struct {
+	byKey map[metrics.Key]*name
+	// byNumber has nil for each number in free.
+	byNumber []*name
+	free     []int
+}
+
+type name struct {
+	key    metrics.Key
+	number int
+	// usedIn is the last frame that needed the name.
+	usedIn int64
+	// series is nil for an instance, and for a series that is not in the state.
+	series *sentSeries
+}
+
+func (t *nameTable) use(key metrics.Key, frame int64) (n *name, isNew bool) {
+	n = t.byKey[key]
+	if n == nil {
+		n, isNew = t.add(key), true
+	}
+	n.usedIn = frame
+	return n, isNew
+}
+
+func (t *nameTable) add(key metrics.Key) *name {
+	if t.byKey == nil {
+		t.byKey = map[metrics.Key]*name{}
+	}
+	if len(t.free) == 0 {
+		t.free, t.byNumber = append(t.free, len(t.byNumber)), append(t.byNumber, nil)
+	}
+	n := &name{key: key, number: t.free[len(t.free)-1]}
+	t.free, t.byKey[key], t.byNumber[n.number] = t.free[:len(t.free)-1], n, n
+	return n
+}
+
+// dropUnused frees the numbers of the names that no frame from some frame on has needed.
+func (t *nameTable) dropUnused(before int64) {
+	for number, n := range t.byNumber {
+		if n != nil && n.series == nil && n.usedIn < before {
+			delete(t.byKey, n.key)
+			t.byNumber[number], t.free = nil, append(t.free, number)
 		}
-		e.FieldStart(row.Wire)
-		if r.Min == r.Max {
-			e.Int32(r.Min)
-			continue
-		}
-		e.ArrStart()
-		e.Int32(r.Min)
-		e.Int32(r.Max)
-		e.ArrEnd()
-	}
-	e.ObjEnd()
-	writeHistogram(e, "histogram", &series.Histogram)
-	if series.TotalLatency != series.Histogram {
-		writeHistogram(e, "total", &series.TotalLatency)
-	}
-	writeOutlier(e, "worst", &series.Worst)
-	writeOutlier(e, "slowest", &series.Slowest)
-	e.ObjEnd()
-}
-
-func writeOutlier(e *jx.Encoder, key string, o *metrics.Outlier) {
-	if o.Instance == "" {
-		return
-	}
-	e.FieldStart(key)
-	e.ObjStart()
-	writeText(e, "instance", o.Instance)
-	writeInt(e, "calls", o.Calls)
-	writeInt(e, "errors", o.Errors)
-	writeInt(e, "mean", o.Mean)
-	e.ObjEnd()
-}
-
-func writeOutcomes(e *jx.Encoder, byOutcome []int64) {
-	for outcome, n := range byOutcome {
-		writeInt(e, metrics.Outcome(outcome).String(), n)
-	}
-}
-
-func writeHistogram(e *jx.Encoder, key string, h *metrics.Histogram) {
-	parts := h.Parts()
-	e.FieldStart(key)
-	e.ObjStart()
-	writeBytes(e, "samples", parts.Samples)
-	writeBytes(e, "steps", parts.Steps)
-	writeInt(e, "sum", parts.Sum)
-	writeInt(e, "summed", parts.Summed)
-	writeFlag(e, "estimated", parts.Estimated)
-	e.ObjEnd()
-}
-
-func writeAge(e *jx.Encoder, key string, t, now time.Time) {
-	e.FieldStart(key)
-	e.Int64(max(0, now.Sub(t).Milliseconds()))
-}
-
-// These leave out a zero value.
-
-func writeFlag(e *jx.Encoder, key string, on bool) {
-	if on {
-		e.FieldStart(key)
-		e.Bool(true)
-	}
-}
-
-func writeInt(e *jx.Encoder, key string, n int64) {
-	if n != 0 {
-		e.FieldStart(key)
-		e.Int64(n)
-	}
-}
-
-func writeText(e *jx.Encoder, key, text string) {
-	if text != "" {
-		e.FieldStart(key)
-		e.Str(setting.ValidName(text))
-	}
-}
-
-func writeBytes(e *jx.Encoder, key string, b []byte) {
-	if len(b) > 0 {
-		e.FieldStart(key)
-		e.Base64(b)
 	}
 }

@@ -1,0 +1,139 @@
+package estimate_test
+
+import (
+	"math/rand/v2"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fusebox/fusebox/cmd/internal/estimate"
+	"github.com/fusebox/fusebox/internal/setting"
+	"github.com/fusebox/fusebox/internal/testkit"
+	m "github.com/fusebox/fusebox/metrics"
+)
+
+const ms = time.Millisecond
+
+// emitter is how a program keeps its window, and how often it sends it.
+type emitter struct {
+	pace, stated time.Duration
+	// holds reports whether a call that ended at some time is in the window now.
+	holds func(ended, now time.Duration) bool
+}
+
+func buckets(width time.Duration, newest, oldest time.Duration) func(ended, now time.Duration) bool {
+	return func(ended, now time.Duration) bool {
+		age := now.Truncate(width) - ended.Truncate(width)
+		return age >= newest*width && age <= oldest*width
+	}
+}
+
+var emitters = map[string]emitter{
+	"Hystrix 1.5, which shows only whole buckets":  {503 * ms, 10 * time.Second, buckets(time.Second, 1, 10)},
+	"Hystrix 1.4, with the bucket that is filling": {503 * ms, 10 * time.Second, buckets(time.Second, 0, 9)},
+	"hystrix-go, with eleven buckets":              {time.Second, 10 * time.Second, buckets(time.Second, 0, 10)},
+	"a window that slides":                         {500 * ms, 10 * time.Second, buckets(ms, 0, 9999)},
+	"one event every five seconds":                 {5 * time.Second, 50 * time.Second, buckets(5*time.Second, 1, 10)},
+}
+
+// play makes as many calls in each second as load says, and returns those that the estimator finds in each.
+// It is connected except where away says.
+func (e emitter) play(t *testing.T, load []int, away func(now time.Duration) bool) (found []int64, covered int) {
+	synctest.Test(t, func(t *testing.T) {
+		var calls []time.Duration
+		for second, n := range load {
+			for i := range n {
+				calls = append(calls, time.Duration(second)*time.Second+time.Duration(i)*time.Second/time.Duration(n))
+			}
+		}
+		var estimator estimate.Estimator
+		var deltas []*m.Delta
+		start := time.Now()
+		time.Sleep(130 * ms)
+		for now := time.Since(start); now < time.Duration(len(load))*time.Second; now = time.Since(start) {
+			series := testkit.Series(m.Command, "Get", m.Counts{})
+			series.Settings.Include(setting.Window, e.stated.Milliseconds())
+			for _, ended := range calls {
+				series.Counts[m.Success] += m.Flag(ended <= now && e.holds(ended, now))
+			}
+			series.Histogram = (&m.Summary{Mean: 3}).Histogram(series.Counts[m.Success], 1000)
+			if away == nil || !away(now) {
+				more, _ := estimator.Advance(time.Now())
+				deltas = append(deltas, more...)
+				estimator.Observe(&series)
+			}
+			time.Sleep(e.pace)
+		}
+		found = make([]int64, len(load)+1)
+		var ledger m.Ledger
+		for _, d := range append(deltas, estimator.Flush()...) {
+			require.Equal(t, m.New, ledger.Add(d))
+			covered++
+			for _, sum := range m.SumDeltas([]*m.Delta{d}, nil) {
+				require.True(t, sum.Estimated)
+				require.Equal(t, sum.Counts.Calls(), sum.Histogram.Count())
+				found[d.Second-start.Unix()] += sum.Counts.Calls()
+			}
+		}
+	})
+	return found, covered
+}
+
+func total[N int | int64](numbers []N) (sum float64) {
+	for _, n := range numbers {
+		sum += float64(n)
+	}
+	return sum
+}
+
+func loadOf(seconds int, at func(second int) int) (load []int) {
+	for second := range seconds {
+		load = append(load, at(second))
+	}
+	return load
+}
+
+func TestBurstIsFoundWhenItHappenedAndHasNoEcho(t *testing.T) {
+	for name, e := range emitters {
+		found, _ := e.play(t, loadOf(100, func(second int) int { return 200 * int(m.Flag(second >= 10 && second < 15)) }), nil)
+		assert.EqualValues(t, 1000, total(found), name)
+		assert.EqualValues(t, 1000, total(found[9:17]), name)
+		assert.InDelta(t, 600, total(found[11:14]), 110, name)
+	}
+}
+
+func TestSteadyRateIsFoundFromTheStartEvenIfTheWindowNeverChanges(t *testing.T) {
+	found, _ := emitter{500 * ms, 10 * time.Second, func(ended, _ time.Duration) bool { return ended == 0 }}.play(t, loadOf(60, func(int) int { return 0 }), nil)
+	assert.Zero(t, total(found))
+	for name, e := range emitters {
+		late := func(now time.Duration) bool { return now < time.Minute }
+		found, _ := e.play(t, loadOf(190, func(int) int { return 50 }), late)
+		// A window that is longer or shorter than its emitter says gives a rate that is off by as much.
+		assert.InEpsilon(t, 50*120, total(found[62:182]), 0.06, name)
+		assert.Zero(t, total(found[:59]), name)
+	}
+}
+
+func TestRandomLoadAddsUp(t *testing.T) {
+	for name, e := range emitters {
+		random := rand.New(rand.NewPCG(1, 2))
+		load := loadOf(300, func(second int) int { return random.IntN(40) * int(m.Flag(second > 5 && second < 230)) })
+		found, _ := e.play(t, load, nil)
+		assert.InEpsilon(t, total(load), total(found), 0.06, name)
+		t.Logf("%s: %.3f", name, total(found)/total(load))
+	}
+}
+
+func TestShortSilenceLosesNothingAndALongOneLeavesAHole(t *testing.T) {
+	e, load := emitters["Hystrix 1.5, which shows only whole buckets"], loadOf(100, func(second int) int { return 10 * int(m.Flag(second > 5 && second < 80)) })
+	found, covered := e.play(t, load, func(now time.Duration) bool { return now > 20*time.Second && now < 26*time.Second })
+	assert.InDelta(t, total(load), total(found), 10)
+	assert.InDelta(t, 100, covered, 1)
+
+	found, covered = e.play(t, load, func(now time.Duration) bool { return now > 20*time.Second && now < 50*time.Second })
+	assert.InDelta(t, total(load)-200, total(found), 20)
+	assert.InDelta(t, 80, covered, 2)
+}

@@ -1,0 +1,166 @@
+package estimate
+
+import (
+	"slices"
+	"time"
+
+	"github.com/fusebox/fusebox/metrics"
+)
+
+const (
+	// usualStep is how often an emitter's window moves.
+	usualStep = time.Second
+	// overdueAfter is how long past its time a window may stay the same before we take it that calls have
+	// left, and that just as many have come.
+	overdueAfter = 1250 * time.Millisecond
+	// quietAfter is how long a command must have gained nothing before a shrinking window is taken to be
+	// just that.
+	quietAfter = 2 * time.Second
+	// maxArrivals bounds a long window's memory.
+	maxArrivals = 2048
+)
+
+// window is what one command's rolling window is believed to hold. Times are since the estimator began.
+type window struct {
+	// counts is the window as last seen, and arrivals adds up to it.
+	counts   [metrics.NumOutcomes]int32
+	arrivals []arrival
+	// changedAt is when the counts last changed, and gainedAt when calls last came. pace is the time
+	// between the last two events.
+	seenAt, changedAt, gainedAt, pace time.Duration
+}
+
+// arrival is some calls that came into the window together. A fleet has millions, so it is small.
+type arrival struct {
+	// tagged has the time in ticks, and then the outcome in its lowest bits. The time wraps around after
+	// weeks, which the difference between two recent times survives.
+	tagged uint32
+	count  int32
+}
+
+const (
+	tick        = 20 * time.Millisecond
+	outcomeBits = 5
+)
+
+func newArrival(at time.Duration, outcome int, count int64) arrival {
+	return arrival{uint32(at/tick)<<outcomeBits | uint32(outcome), int32(count)}
+}
+
+func (a *arrival) outcome() int { return int(a.tagged & (1<<outcomeBits - 1)) }
+
+func (a *arrival) age(now time.Duration) time.Duration {
+	return time.Duration(int32(uint32(now/tick)<<outcomeBits-a.tagged&^(1<<outcomeBits-1))>>outcomeBits) * tick
+}
+
+// assumeSteady fills the window with calls that came at an even rate, before we were there to see.
+func (w *window) assumeSteady(counts *metrics.Counts, now, length time.Duration) {
+	w.add(counts, now, length)
+	for outcome, n := range counts {
+		w.counts[outcome] = int32(n)
+	}
+	w.seenAt, w.changedAt, w.gainedAt = now, now, now
+}
+
+// update takes the window's counts, and returns the calls that have come since the last ones.
+func (w *window) update(counts *metrics.Counts, now, length time.Duration) (gained metrics.Counts, someCame bool) {
+	// The calls of an unusual pause, as for a reconnect, did not come together and will not leave together.
+	var cameOver time.Duration
+	pause := now - w.seenAt
+	if w.pace > 0 && pause > 2*w.pace {
+		cameOver = min(pause, length)
+	}
+	w.seenAt, w.pace = now, pause
+
+	var changed, rose bool
+	for outcome, n := range counts {
+		gained[outcome] = n - int64(w.counts[outcome])
+		changed, rose = changed || gained[outcome] != 0, rose || gained[outcome] > 0
+		w.counts[outcome] = int32(n)
+	}
+	// A window is seen some time after it has moved, so calls leave at the change that is nearest to their time.
+	leaveAt, arrivedAt := length+overdueAfter, now
+	if changed {
+		leaveAt, w.changedAt = length-min(now-w.changedAt, usualStep, length)/2, now
+	}
+	left := 0
+	for ; left < len(w.arrivals) && w.arrivals[left].age(now) >= leaveAt; left++ {
+		a := &w.arrivals[left]
+		gained[a.outcome()] += int64(a.count)
+		if !changed {
+			arrivedAt = now - min(a.age(now)-length, 2*overdueAfter)
+		}
+	}
+	if !changed && left == 0 {
+		return gained, false
+	}
+	w.arrivals = slices.Delete(w.arrivals, 0, left)
+
+	// Emitters' windows are not quite as long as they say. Without this, each burst would have an echo.
+	onlyShrank := changed && !rose && now-w.gainedAt > max(quietAfter, 2*pause)
+	tookSome := false
+	for outcome, n := range &gained {
+		switch {
+		case n < 0:
+			w.takeOldest(outcome, -n)
+			gained[outcome], tookSome = 0, true
+		case n > 0 && onlyShrank:
+			w.arrivals = slices.Insert(w.arrivals, 0, newArrival(now-length+usualStep/2, outcome, n))
+			gained[outcome] = 0
+		case n > 0:
+			someCame = true
+		}
+	}
+	if tookSome {
+		w.arrivals = slices.DeleteFunc(w.arrivals, func(a arrival) bool { return a.count == 0 })
+	}
+	if someCame {
+		w.add(&gained, arrivedAt, cameOver)
+		w.gainedAt = now
+	}
+	return gained, someCame
+}
+
+// add takes calls that came at an even rate over some time.
+func (w *window) add(counts *metrics.Counts, until, over time.Duration) {
+	steps := max(1, min(int64(over.Round(usualStep)/usualStep), maxArrivals/16))
+	for step := range steps {
+		at := until - over*time.Duration(steps-1-step)/time.Duration(steps)
+		for outcome, n := range counts {
+			if n > 0 && share(n, step, steps) > 0 {
+				w.append(newArrival(at, outcome, share(n, step, steps)))
+			}
+		}
+	}
+}
+
+// share returns one of some parts of n, which are as equal as whole numbers can be.
+func share(n, part, parts int64) int64 {
+	if parts == 1 {
+		return n // The usual case is spared the divisions.
+	}
+	return n*(part+1)/parts - n*part/parts
+}
+
+func (w *window) append(a arrival) {
+	if len(w.arrivals) >= maxArrivals {
+		for i := len(w.arrivals) - 1; i >= 0; i-- {
+			if w.arrivals[i].outcome() == a.outcome() {
+				w.arrivals[i].count += a.count
+				return
+			}
+		}
+	}
+	w.arrivals = append(w.arrivals, a)
+}
+
+// takeOldest is for calls that have left before their time, as when the emitter has restarted.
+func (w *window) takeOldest(outcome int, n int64) {
+	for i := 0; i < len(w.arrivals) && n > 0; i++ {
+		a := &w.arrivals[i]
+		if a.outcome() == outcome {
+			taken := min(n, int64(a.count))
+			a.count, n = a.count-int32(taken), n-taken
+		}
+	}
+}

@@ -1,0 +1,133 @@
+package history
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	m "github.com/fusebox/fusebox/metrics"
+)
+
+func TestFiveThousandTransitionsInOneSecondCanAllBePagedAndFiltered(t *testing.T) {
+	simulate(t, func(w *world) {
+		for i := range 100 {
+			h := w.addHost(fmt.Sprint("host", i), m.Counts{})
+			for command := range 50 {
+				h.setOpen(fmt.Sprint("Get", command), true)
+			}
+		}
+		w.run(1)
+		w.hosts[7].setOpen("Get3", false)
+		w.run(1)
+		count := func(f Filter) int {
+			f.Cluster, f.To, f.Limit = "shop", time.Now(), 333
+			seen := map[string]bool{}
+			for {
+				page, more, err := w.Transitions(f)
+				require.NoError(w, err)
+				for _, t := range page {
+					name := fmt.Sprint(t.Instance, t.Command, t.Open)
+					require.False(w, seen[name], name)
+					require.True(w, f.Before == nil || t.compare(*f.Before) < 0)
+					seen[name], f.Before = true, &t.Cursor
+				}
+				if !more {
+					return len(seen)
+				}
+			}
+		}
+		for _, wait := range []int{0, 61} {
+			w.run(wait)
+			assert.Equal(w, 5001, count(Filter{}))
+			assert.Equal(w, 5000, count(Filter{Open: new(true)}))
+			assert.Equal(w, 101, count(Filter{Command: "Get3"}))
+			assert.Equal(w, 51, count(Filter{Instance: "host7"}))
+			assert.Equal(w, 1, count(Filter{From: time.Unix(w.start+1, 0)}))
+			w.kill()
+			w.open()
+		}
+	})
+}
+
+func TestEveryOpeningEnds(t *testing.T) {
+	for name, c := range map[string]struct {
+		then   func(*world, *host)
+		second int64
+		reason Reason
+	}{
+		"it closes during a reconnect": {func(w *world, h *host) {
+			h.cut = true
+			w.run(20)
+			h.setOpen("Get", false)
+			w.run(20)
+			h.cut = false
+		}, 30, ReasonNone},
+		"it closes in a time that is not caught up": {func(w *world, h *host) {
+			h.cut = true
+			h.setOpen("Get", false)
+			w.run(30)
+			h.cut, h.unsent = false, 0
+		}, 10, ReasonGap},
+		"the host leaves": {func(_ *world, h *host) { h.leaving = true }, 11, ReasonLeft},
+		"the host restarts": {func(w *world, h *host) {
+			h.stopped = true
+			w.run(2)
+			w.addHost("a", successes(1))
+		}, 10, ReasonRestarted},
+		"the host dies": {func(_ *world, h *host) { h.stopped = true }, 10, ReasonSilent},
+		"the host dies while the dashboard is down": {func(w *world, h *host) {
+			w.kill()
+			h.stopped = true
+			w.run(3600)
+			w.open()
+		}, 10, ReasonSilent},
+	} {
+		simulate(t, func(w *world) {
+			h := w.addHost("a", failures(1))
+			h.setOpen("Get", true)
+			w.run(10)
+			c.then(w, h)
+			w.run(80)
+			bothBeforeAndAfterSettling(w, func() {
+				found := w.allTransitions()
+				require.Len(w, found, 2, name)
+				assert.Equal(w, []any{false, c.reason, c.second, "a"}, []any{found[0].Open, found[0].Reason, secondOf(found[0].Micros) - w.start, found[0].Instance}, name)
+			})
+		})
+	}
+}
+
+func TestOpeningStaysOpenAcrossARestartOfTheDashboard(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.addHost("a", failures(1)).setOpen("Get", true)
+		w.run(100)
+		w.kill()
+		w.run(50)
+		w.open()
+		w.run(300)
+		assert.Len(w, w.allTransitions(), 1)
+		assert.Equal(w, [][2]int64{{0, 450}}, w.since(w.back(time.Hour).Open...))
+	})
+}
+
+func TestSecondOpeningEndsTheFirstWhoseClosingWasMissed(t *testing.T) {
+	simulate(t, func(w *world) {
+		h := w.addHost("a", failures(1))
+		h.setOpen("Get", true)
+		w.run(10)
+		h.cut = true
+		h.setOpen("Get", false)
+		w.run(5)
+		h.cut, h.unsent = false, 0
+		h.setOpen("Get", true)
+		w.run(30)
+		var got []string
+		for _, t := range w.allTransitions() {
+			got = append(got, fmt.Sprintf("%d %t %s", secondOf(t.Micros)-w.start, t.Open, t.Reason))
+		}
+		assert.Equal(w, []string{"15 true ", "10 false gap", "0 true "}, got)
+	})
+}

@@ -1,0 +1,52 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/fusebox/fusebox/cmd/internal/feed"
+	"github.com/fusebox/fusebox/internal/wait"
+	"github.com/fusebox/fusebox/metrics"
+)
+
+// A busy instance sends its last few seconds with its stream, and puts off the rest of its backlog. That
+// is fetched from a few instances at a time, so that it holds up nobody's live figures.
+const (
+	backlogFetches = 4
+	backlogTries   = 3
+	backlogTimeout = 30 * time.Second
+	// backlogTurn is how long an instance that is slow to answer keeps the others waiting.
+	backlogTurn = 250 * time.Millisecond
+)
+
+func (s *streamSource) fetchOlder(ctx context.Context, since metrics.Position, before int64) {
+	for range backlogTries {
+		if s.tryFetchOlder(ctx, since, before) == nil || !wait.For(ctx, time.Second) {
+			return
+		}
+	}
+}
+
+func (s *streamSource) tryFetchOlder(ctx context.Context, since metrics.Position, before int64) error {
+	select {
+	case s.options.backlogTurns <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	endTurn := func() { <-s.options.backlogTurns }
+	tooSlow := time.AfterFunc(backlogTurn, endTurn)
+	defer func() {
+		if tooSlow.Stop() {
+			endTurn()
+		}
+	}()
+
+	ctx, cancel := context.WithTimeout(ctx, backlogTimeout)
+	defer cancel()
+	events := (&feed.Instance{ID: s.instance.ID, Output: s.input, OnChange: func() {}, Limits: s.options.Limits}).NewFeed(true)
+	defer events.Release()
+	target := s.Target()
+	return readStream(ctx, cmp.Or(target.Client, s.options.Client), target.URL.String(), since, strconv.FormatInt(before, 10), events)
+}
