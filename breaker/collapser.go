@@ -153,7 +153,7 @@ func (r *Registry) registerCollapser(name string, options optionList) *collapser
 	defer r.unlockAndLog()
 	c := r.collapsers[name]
 	if c == nil {
-		c = &collapserCore{registry: r, configurable: configurable{name: name, kind: setting.OfCollapser}}
+		c = &collapserCore{registry: r, name: name, kind: setting.OfCollapser}
 		// Past MaxCommands a collapser still works, but is left out of snapshots and reloads.
 		if r.hasRoom(name, len(r.collapsers)) {
 			r.collapsers[name] = c

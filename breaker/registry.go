@@ -101,7 +101,7 @@ func (r *Registry) Command(name string, options ...Option) *Command {
 		err = errors.Join(validateName(name), err)
 	}
 	if err != nil {
-		return &Command{registry: r, configurable: configurable{name: name}, err: commandError(name, err)}
+		return &Command{registry: r, name: name, err: commandError(name, err)}
 	}
 	c := r.registerCommand(name, options)
 	c.runHooks()
@@ -174,7 +174,7 @@ func (r *Registry) overflowFor(requestedName string, options optionList) *Comman
 func (r *Registry) addCommand(name string, options optionList) *Command {
 	// The name is cloned because it may be a slice of a large string, such as a request, which it would
 	// otherwise keep in memory.
-	c := &Command{registry: r, configurable: configurable{name: strings.Clone(name), kind: setting.OfCommand}}
+	c := &Command{registry: r, name: strings.Clone(name), kind: setting.OfCommand}
 	c.addCodeOptions(r, options)
 	c.applySettings()
 	r.commands = append(r.commands, c)
@@ -194,7 +194,7 @@ func (r *Registry) Commands() []*Command {
 func (r *Registry) pool(name string) *pool {
 	p := r.pools[name]
 	if p == nil {
-		p = &pool{configurable: configurable{name: name, kind: setting.OfPool}}
+		p = &pool{name: name, kind: setting.OfPool}
 		p.applySettings(r)
 		r.pools[name] = p
 	}

@@ -103,7 +103,7 @@ func (s *scope) newLogEntry(c *Command) *logEntry {
 	if len(s.log) == maxLogEntries {
 		return nil
 	}
-	e := &logEntry{scope: s, logLine: logLine{name: c.name}}
+	e := &logEntry{scope: s, name: c.name}
 	s.log = append(s.log, e)
 	return e
 }

@@ -71,7 +71,7 @@ func TestReleaseArchive(t *testing.T) {
 	shell(t, dist, "shasum -c SHA256SUMS && tar -xzf *.tar.gz")
 	unpacked := filepath.Join(dist, "fusebox_v0.0.1_"+strings.ReplaceAll(platform, "/", "_"))
 	assert.Contains(t, shell(t, unpacked, "./turbine --version"), "turbine v0.0.1")
-	assert.FileExists(t, filepath.Join(unpacked, "licenses/go.etcd.io/bbolt/LICENSE"))
+	assert.FileExists(t, filepath.Join(unpacked, "licenses/github.com/gofrs/flock/LICENSE"))
 	doesTheMainJob(t, unpacked)
 }
 

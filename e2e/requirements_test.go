@@ -55,16 +55,16 @@ func TestWhatImportingUsRaisesInAService(t *testing.T) {
 
 	after := add("breakers.go", oldServiceBreakers)
 	assert.Equal(t, oldestSafeGRPC, after[grpc])
-	// These three go no further than that gRPC and Echo take them.
+	// These two go no further than that gRPC takes them.
 	assert.Equal(t, "v1.36.11", after["google.golang.org/protobuf"])
 	assert.Equal(t, "v0.0.0-20260526163538-3dc84a4a5aaa", after["google.golang.org/genproto/googleapis/rpc"])
-	assert.Equal(t, "v0.15.0", after["golang.org/x/time"])
 
 	raised := maps.Clone(before)
 	maps.DeleteFunc(raised, func(module, version string) bool { return after[module] == version || after[module] == "" })
 	assert.ElementsMatch(t, []string{
-		grpc, "google.golang.org/protobuf", "google.golang.org/genproto/googleapis/rpc", "golang.org/x/time",
-		// The programs face the network with these, so they follow their security fixes.
+		grpc, "google.golang.org/protobuf", "google.golang.org/genproto/googleapis/rpc",
+		// The programs and their tests use these, at their latest releases.
+		"github.com/stretchr/testify", "golang.org/x/time",
 		"golang.org/x/crypto", "golang.org/x/net", "golang.org/x/sys", "golang.org/x/text",
 		"github.com/labstack/echo/v4", "github.com/labstack/gommon", "github.com/mattn/go-colorable", "github.com/mattn/go-isatty",
 		"github.com/nats-io/nats.go", "github.com/nats-io/nkeys", "github.com/klauspost/compress",

@@ -19,11 +19,10 @@ var (
 )
 
 var anySeries = rapid.Custom(func(t *rapid.T) metrics.Series {
-	s := metrics.Series{State: metrics.State{
-		Key:   metrics.Key{Kind: metrics.Kind(rapid.IntRange(0, 2).Draw(t, "kind")), Name: names.Draw(t, "name")},
+	s := metrics.Series{
+		Kind: metrics.Kind(rapid.IntRange(0, 2).Draw(t, "kind")), Name: names.Draw(t, "name"),
 		Group: names.Draw(t, "group"), Pool: names.Draw(t, "pool"),
-		OpenSince: rapid.OneOf(rapid.Just(time.Time{}), times).Draw(t, "openSince"),
-	}}
+		OpenSince: rapid.OneOf(rapid.Just(time.Time{}), times).Draw(t, "openSince")}
 	s.Histogram, s.TotalLatency = histograms.Draw(t, "histogram"), histograms.Draw(t, "total")
 	for c := range metrics.NumOutcomes {
 		s.Counts[c] = rapid.Int64Range(0, 1e6).Draw(t, "count")

@@ -77,7 +77,7 @@ func (s *Settings) translate(file *propfile.File) error {
 	}
 	path := f.getIf(uses("FileBased"), "turbine.FileBasedInstanceDiscovery.filePath")
 	if path != "" {
-		s.Providers = append(s.Providers, Provider{Config: discovery.Config{Type: "file", File: path, Placement: s.Placement}})
+		s.Providers = append(s.Providers, Provider{Type: "file", File: path, Placement: s.Placement})
 	}
 	apps := propfile.SplitList(f.getIf(uses("Eureka"), "turbine.appConfig"))
 	if len(apps) > 0 {
@@ -150,7 +150,7 @@ var (
 )
 
 func (s *Settings) addRegistry(f *oldFile, apps []string) error {
-	p := Provider{Config: discovery.Config{Type: "eureka", Services: apps, Placement: s.Placement}}
+	p := Provider{Type: "eureka", Services: apps, Placement: s.Placement}
 	netflixURL := f.get("eureka.serviceUrl.default")
 	if netflixURL == "" {
 		p.Path = cmp.Or(p.Path, "actuator/hystrix.stream")

@@ -128,7 +128,7 @@ func TestEureka(t *testing.T) {
 		instance("a:1", "UP", "")+`,`+instance("b", "STARTING", "")+`,`+instance("evil/path?", "UP", "")+`,`+
 		instance("c", "UP", `,"metadata":{"management.port":9000,"zone":"east"}`)+`]}]}}`)
 	broken := strings.Replace(replyAt(t, "/nothing", ""), "//", "//user:hunter2@", 1)
-	targets, err := list(t, discovery.Config{Type: "eureka", URL: broken + "," + registry + "/eureka/", Services: []string{"shop"}, Placement: discovery.Placement{ClusterLabel: "zone"}})
+	targets, err := list(t, discovery.Config{Type: "eureka", URL: broken + "," + registry + "/eureka/", Services: []string{"shop"}, ClusterLabel: "zone"})
 	assert.Equal(t, []string{"SHOP=http://a:80/hystrix.stream", "east=http://c:9000/hystrix.stream"}, targets)
 	assert.ErrorContains(t, err, "left out 1 of its entries")
 }

@@ -124,8 +124,7 @@ func (tb *turbine) isWhole() bool {
 func (w *world) pass(d time.Duration) {
 	w.Helper()
 	for range d / (50 * ms) {
-		time.Sleep(50 * ms)
-		synctest.Wait()
+		synctest.Sleep(50 * ms)
 		for _, tb := range w.turbines {
 			r := tb.rollup()
 			require.False(w, slices.ContainsFunc(r.Series, func(s m.Series) bool { return s.Levels.Hosts > 1 }), "counted twice")

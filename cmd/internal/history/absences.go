@@ -85,7 +85,7 @@ func (c *cluster) noteMissing(missing map[string]bool, byInstance map[string][]*
 		if len(own) > 0 {
 			from = silentSince(map[uint64]*origin{0: own[len(own)-1]}, now)
 		}
-		c.Absences = append(c.Absences, &absence{Span: span.Span{From: now, To: now + 1}, Instance: strings.Clone(id), Gap: span.Of(from, now+1)})
+		c.Absences = append(c.Absences, &absence{From: now, To: now + 1, Instance: strings.Clone(id), Gap: span.Of(from, now+1)})
 	}
 }
 

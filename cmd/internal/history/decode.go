@@ -113,8 +113,8 @@ func readSummary(r *varint.Reader) *Latency {
 func (b block) transitions(yield func(Transition) bool) {
 	for r := range b.records {
 		t := Transition{
-			Cursor: Cursor{Micros: b.base()*metrics.MicrosPerSecond + r.Signed(), Sequence: r.Int()},
-			Open:   r.Int() != 0, Reason: Reason(r.Int()), Command: b.readName(r), Instance: b.readName(r),
+			Micros: b.base()*metrics.MicrosPerSecond + r.Signed(), Sequence: r.Int(),
+			Open: r.Int() != 0, Reason: Reason(r.Int()), Command: b.readName(r), Instance: b.readName(r),
 		}
 		if !yield(t) {
 			return
@@ -125,7 +125,7 @@ func (b block) transitions(yield func(Transition) bool) {
 func (b block) intervals(yield func(interval) bool) {
 	for r := range b.records {
 		to := b.base() + r.Signed()
-		if !yield(interval{Span: span.Span{From: to - r.Int(), To: to}, Kind: intervalKind(r.Int()), Instance: b.readName(r)}) {
+		if !yield(interval{From: to - r.Int(), To: to, Kind: intervalKind(r.Int()), Instance: b.readName(r)}) {
 			return
 		}
 	}

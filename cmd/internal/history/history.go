@@ -81,7 +81,7 @@ type History struct {
 func Open(config Config, log *slog.Logger) (*History, error) {
 	h := &History{
 		config: config, log: log, queue: queue{urgent: make(chan struct{}, 1)}, flushed: make(chan struct{}, 1), unflushed: []*batch{newBatch()},
-		recording: recording{state: new(state), catalog: loadCatalog(nil), places: config.Commands, records: newBatch()},
+		state: new(state), catalog: loadCatalog(nil), places: config.Commands, records: newBatch(),
 	}
 	h.state.restore()
 	err := h.load()

@@ -77,7 +77,7 @@ func addHosts(points []*Point) (hosts []Host, more int64) {
 			host := &p.hosts[i]
 			place, known := places[host.Instance]
 			if !known {
-				place, hosts = len(hosts), append(hosts, Host{HostFigures: metrics.HostFigures{Instance: host.Instance}})
+				place, hosts = len(hosts), append(hosts, Host{Instance: host.Instance})
 				places[host.Instance] = place
 			}
 			sum := &hosts[place]

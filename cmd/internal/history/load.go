@@ -1,7 +1,6 @@
 package history
 
 import (
-	"github.com/fusebox/fusebox/cmd/internal/history/span"
 	"github.com/fusebox/fusebox/cmd/internal/history/store"
 )
 
@@ -37,7 +36,7 @@ func (h *History) replay(entries [][]byte) {
 		}
 		// This entry's ledger vouches for the calls of the damaged one, so they will not be taken again.
 		if damaged && h.state.Written != 0 {
-			records.addInterval(keyOf(), interval{Span: span.Span{From: h.state.Written - longestPause, To: saved.State.Written}, Kind: gapInterval})
+			records.addInterval(keyOf(), interval{From: h.state.Written - longestPause, To: saved.State.Written, Kind: gapInterval})
 		}
 		h.state, damaged = saved.State, false
 		for _, name := range saved.Named {

@@ -178,8 +178,7 @@ func TestRunWritesAHostsGoodbyeWithoutWaitingForTheNextSample(t *testing.T) {
 		synctest.Wait()
 		killed := w.copyFolder()
 
-		time.Sleep(20 * time.Minute)
-		synctest.Wait()
+		synctest.Sleep(20 * time.Minute)
 		assert.EqualValues(w, 10, w.between(0, 1).Step, "Run has let the seconds expire")
 		stop()
 		running.Wait()

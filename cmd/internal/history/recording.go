@@ -89,8 +89,8 @@ func (r *recording) countCalls(c *cluster, second int64, deltas []*metrics.Delta
 		if known == nil {
 			continue
 		}
-		p := Point{Start: second, Seconds: seconds, Counts: sum.Counts, Estimated: sum.Estimated, histogram: sum.Histogram, moreHosts: sum.UnlistedErring}
-		p.Hosts = max(1, int64(len(sum.Hosts)))
+		p := Point{Start: second, Seconds: seconds, Counts: sum.Counts, Estimated: sum.Estimated, histogram: sum.Histogram, moreHosts: sum.UnlistedErring,
+			Hosts: max(1, int64(len(sum.Hosts)))}
 		for _, host := range sum.Hosts {
 			if host.Errors > 0 {
 				p.hosts = append(p.hosts, newErringHost(host, seconds))

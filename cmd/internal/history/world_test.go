@@ -186,7 +186,7 @@ func (w *world) rollups() map[string]*m.Snapshot {
 		return nil
 	}
 	for name, l := range levels {
-		rollup.Series = append(rollup.Series, m.Series{State: m.State{Key: m.Key{Name: name}, Levels: l}})
+		rollup.Series = append(rollup.Series, m.Series{Name: name, Levels: l})
 	}
 	slices.SortFunc(rollup.Series, func(a, b m.Series) int { return a.Compare(b.Key) })
 	return map[string]*m.Snapshot{"shop": rollup}

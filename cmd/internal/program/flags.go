@@ -42,10 +42,10 @@ func (f *Flags) load(defaultListen string) (s *config.Settings, providers []disc
 		CertFile: cmp.Or(f.CertFile, s.Access.CertFile), KeyFile: cmp.Or(f.KeyFile, s.Access.KeyFile), PublicURLs: slices.Concat(f.PublicURLs, s.Access.PublicURLs),
 	}
 	for _, file := range f.TargetsFile {
-		s.Providers = append(s.Providers, config.Provider{Config: discovery.Config{Type: "file", File: file, Placement: s.Placement}})
+		s.Providers = append(s.Providers, config.Provider{Type: "file", File: file, Placement: s.Placement})
 	}
 	for _, url := range f.Turbine {
-		s.Providers = append(s.Providers, config.Provider{Config: discovery.Config{Type: "turbine", URL: url}})
+		s.Providers = append(s.Providers, config.Provider{Type: "turbine", URL: url})
 	}
 	targets := make([]discovery.Target, len(f.Targets))
 	for i, text := range f.Targets {

@@ -127,7 +127,7 @@ func (d *Decoder) add(key metrics.Key) {
 	if len(all) == cap(all) && len(all) > 256 {
 		d.snapshot.Series = slices.Grow(all, len(all))
 	}
-	d.snapshot.Series = append(d.snapshot.Series, metrics.Series{State: metrics.State{Key: key}})
+	d.snapshot.Series = append(d.snapshot.Series, metrics.Series{Key: key})
 	d.seenAt = append(d.seenAt, 0)
 }
 
