@@ -1,6 +1,7 @@
 package history
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -40,6 +41,8 @@ type absence struct {
 	// IsHost means that covers have come under the source's own id. Otherwise it may be a turbine, and
 	// its hosts are not known.
 	IsHost bool
+	// AfterGoodbye means that it began when the host stopped cleanly, so that there were no calls to miss.
+	AfterGoodbye bool
 	// Gap is what no catch-up has covered.
 	Gap span.Set
 }
@@ -105,8 +108,13 @@ func silentSince(origins map[uint64]*origin, now int64) int64 {
 // hole in its covers, and so a gap of its own.
 func (c *cluster) shrinkGaps(byInstance map[string][]*origin) {
 	for _, a := range c.Absences {
-		for _, o := range byInstance[a.Instance] {
+		for i, o := range byInstance[a.Instance] {
+			if i == 0 {
+				// It was taken for a turbine if it was new, and so blamed for the silence of others.
+				a.Gap = a.Gap.Within(min(a.From, secondOf(o.First)), math.MaxInt64)
+			}
 			a.IsHost, a.Gap = true, a.Gap.Without(span.Set{secondsOf(o.First, o.Heard)})
+			a.noteGoodbye(o)
 		}
 		if a.Ended && !a.IsHost {
 			a.Gap = a.Gap.Without(c.arrivals[0])
@@ -115,6 +123,17 @@ func (c *cluster) shrinkGaps(byInstance map[string][]*origin) {
 		if a.Ended && a.Instance == "" && !a.IsDowntime && a.To-a.From < pastBacklog && c.hearsAllOrigins() {
 			a.Gap = nil
 		}
+	}
+}
+
+// noteGoodbye takes each of the host's origins in turn, oldest first.
+func (a *absence) noteGoodbye(o *origin) {
+	switch first, last := secondOf(o.First), secondOf(o.Heard); {
+	case o.Left && last <= a.From+1 && last >= a.From-silentAfter:
+		a.AfterGoodbye = true
+	case last > a.From+1 && first <= a.To-minute:
+		// The host is back with a full backlog, so it may have run unseen for longer than that.
+		a.AfterGoodbye = false
 	}
 }
 
@@ -130,6 +149,9 @@ func (c *cluster) hearsAllOrigins() bool {
 func (a *absence) intervals() (list []interval) {
 	if a.Instance != "" {
 		list = append(list, interval{a.Span, missingInterval, a.Instance})
+	}
+	if a.AfterGoodbye {
+		return list
 	}
 	for _, gap := range a.Gap {
 		list = append(list, interval{gap, gapInterval, a.Instance})

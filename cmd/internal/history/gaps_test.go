@@ -31,7 +31,7 @@ func TestCatchUpEndsAGapAndTheHostIsStillListedAsMissing(t *testing.T) {
 		w.run(10)
 		b.cut = true
 		w.run(40)
-		assert.Equal(w, [][2]int64{{9, 50}}, w.partial(w.between(0, 60)))
+		assert.Equal(w, [][2]int64{{10, 50}}, w.partial(w.between(0, 60)))
 		b.cut = false
 		w.run(10)
 		bothBeforeAndAfterSettling(w, func() {
@@ -69,17 +69,22 @@ func TestHostThatEndsWithoutAGoodbyeLeavesAGap(t *testing.T) {
 		want spansByName
 	}{
 		"it says goodbye": {func(_ *world, h *host) { h.leaving = true }, spansByName{}},
-		"it is killed":    {func(_ *world, h *host) { h.stopped = true }, spansByName{"b": {{9, 10}}}},
+		"it is killed":    {func(_ *world, h *host) { h.stopped = true }, spansByName{"b": {{10, 12}}}},
 		"it comes back as another origin": {func(w *world, h *host) {
 			h.stopped = true
 			w.run(20)
 			w.addHost("b", successes(1))
-		}, spansByName{"b": {{9, 30}}}},
+		}, spansByName{"b": {{10, 30}}}},
+		"it says goodbye, and stays listed": {func(w *world, h *host) {
+			h.leaving, h.listed = true, true
+			w.run(20)
+			h.listed = false
+		}, spansByName{}},
 		"it stays listed": {func(w *world, h *host) {
 			h.stopped, h.listed = true, true
 			w.run(20)
 			h.listed = false
-		}, spansByName{"b": {{9, 31}}}},
+		}, spansByName{"b": {{10, 31}}}},
 	} {
 		simulate(t, func(w *world) {
 			w.addHost("a", successes(1))

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/fusebox/fusebox/cmd/internal/history/span"
+	"github.com/fusebox/fusebox/internal/wire/native"
 	"github.com/fusebox/fusebox/metrics"
 )
 
@@ -47,13 +48,15 @@ func secondsOf(from, to int64) span.Span {
 }
 
 // noteCover takes a cover of a delta that the ledger has found new.
-func (c *cluster) noteCover(cover *metrics.Cover, second int64) {
+func (c *cluster) noteCover(cover *metrics.Cover, second, now int64) {
 	offset := (second - secondOf(cover.From)) * metrics.MicrosPerSecond
 	from, to := cover.From+offset, cover.To+offset
 	o := c.Origins[cover.Origin]
 	if o == nil {
 		o = &origin{First: from}
 		c.Origins[cover.Origin] = o
+	} else if to > o.Heard && now-secondOf(o.Heard) > silentAfter {
+		c.Outages = c.Outages.With(span.Span{From: secondOf(o.Heard), To: now + 1})
 	}
 	if to >= o.Heard {
 		o.Offset, o.Heard, o.Left = offset, to, cover.Last
@@ -103,8 +106,33 @@ func (o *origin) tail() span.Set {
 	if o.Left || (o.Silence < silentAfter && o.UnseenUntil == 0) {
 		return nil
 	}
-	last := secondOf(o.Heard - 1)
-	return span.Of(last, max(last+1, o.UnseenUntil))
+	unreported := secondsOf(o.Heard, o.Heard+native.LongestPause.Microseconds())
+	return span.Of(unreported.From, max(unreported.To, o.UnseenUntil))
+}
+
+// extendTails allows for an origin that fell silent in an outage, and may have run until that was over.
+func (c *cluster) extendTails(now int64) {
+	// noticedWithin is how long after it has begun an absence is found.
+	const noticedWithin = 8
+	c.Outages = c.Outages.Within(now-forgetAfter, now+1)
+	outages, missingUntil := c.Outages, map[string]int64{}
+	for _, a := range c.Absences {
+		if a.IsHost {
+			missingUntil[a.Instance] = a.To
+		} else {
+			outages = outages.With(span.Span{From: a.From - noticedWithin, To: a.To})
+		}
+	}
+	for _, o := range c.Origins {
+		if o.Left || o.Replaced || o.Silence < silentAfter {
+			continue
+		}
+		for _, outage := range outages {
+			if outage.From <= max(o.tail()[0].To, missingUntil[o.Instance]) && outage.To > o.tail()[0].To {
+				o.UnseenUntil = outage.To
+			}
+		}
+	}
 }
 
 // byInstance returns the origins of each instance, oldest first.

@@ -67,7 +67,7 @@ func (r *recording) countCovers(c *cluster, second int64, deltas []*metrics.Delt
 	var hosts int64
 	for _, d := range deltas {
 		for i := range d.Covers {
-			c.noteCover(&d.Covers[i], second)
+			c.noteCover(&d.Covers[i], second, r.now)
 			origins[c.Origins[d.Covers[i].Origin]] = true
 			// A host's second may come in parts, of which only the first begins with it.
 			hosts += metrics.Flag(d.Covers[i].From%metrics.MicrosPerSecond == 0)
@@ -151,6 +151,7 @@ func (r *recording) advance(c *cluster, rollup *metrics.Snapshot, elapsed int64)
 	findReplaced(byInstance)
 	c.noteMissing(missingSources(rollup), byInstance, r.now)
 	c.shrinkGaps(byInstance)
+	c.extendTails(r.now)
 	copy(c.arrivals[1:], c.arrivals[:])
 	c.arrivals[0] = nil
 	r.settleAbsences(c)

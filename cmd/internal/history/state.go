@@ -30,6 +30,8 @@ type state struct {
 type cluster struct {
 	Origins  map[uint64]*origin
 	Absences []*absence
+	// Outages has the recent times in which some origin was not heard, and turned out to have been running.
+	Outages span.Set
 	// LevelsWritten is the second before which the levels of all its commands are in the journal.
 	LevelsWritten int64
 	// Live means that it was in the last sample.
