@@ -39,7 +39,7 @@ type Reporter interface {
 type Option func(*handler)
 
 // Interval sets the time between frames. A change of state is sent at once regardless, and
-// Fusebox's programs, which are sent only what has changed, get a frame at least every [DefaultInterval].
+// Fusebox's programs, which are sent only what has changed, get a frame at least once a second.
 // It panics if d is not positive.
 func Interval(d time.Duration) Option {
 	if d <= 0 {

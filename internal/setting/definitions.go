@@ -2,8 +2,8 @@
 // keys in files, the values in force and the names on the wire are all derived from its rows.
 //
 // To add a setting, add an ID and a row here and an option in package breaker, and list it in
-// docs/settings.md. If snapshots are to carry it, put its ID in the first group, give it a Wire
-// name, raise metrics.MaxSettings and list it in docs/formats.md.
+// docs/settings.md. If snapshots are to carry it, put its ID last in the first group, since its
+// number is sent, give it a Wire name, raise metrics.MaxSettings and list it in docs/formats.md.
 package setting
 
 import (

@@ -50,7 +50,7 @@ func desc(name, help string, labels ...string) *prometheus.Desc {
 var (
 	clusterHosts   = desc("cluster_hosts", "Hosts in the rollup.", "cluster")
 	clusterMissing = desc("cluster_missing_hosts", "Hosts that belong in the rollup and are not reporting.", "cluster")
-	clusterPartial = desc("cluster_partial", "1 while a whole part of the fleet is missing.", "cluster")
+	clusterPartial = desc("cluster_partial", "1 while a whole part of the fleet, or some of its calls, are missing.", "cluster")
 	instanceCount  = desc("instances", "Instances that this program follows itself, by state.", "cluster", "state")
 	providerUp     = desc("provider_up", "1 if the provider's last answer was good.", "provider")
 	eventsRead     = desc("events_read_total", "Events read from sources.")

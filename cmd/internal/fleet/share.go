@@ -25,12 +25,13 @@ type share struct {
 }
 
 // shareHeading is a message's first line. The events of each of Streams follow, in that order.
-// Turbines of different releases share a fleet during an upgrade, so the names in JSON stay as they are.
+// Turbines of different releases meet during an upgrade. One that cannot read the events must not find
+// the slots either, or it would take them for counted: so their name in JSON changes with the encoding.
 type shareHeading struct {
 	Streams []shareStream `json:"streams"`
 	// OnlyBacklog marks a message that is no share, but has deltas for a member that is catching up.
 	OnlyBacklog bool      `json:"onlyBacklog,omitempty"`
-	Slots       slots.Set `json:"slots"`
+	Slots       slots.Set `json:"slots2"`
 	// Claims is left out unless it is the first of its version, or the reader is catching up.
 	Claims        aggregate.Claims `json:"claims,omitzero"`
 	ClaimsVersion int64            `json:"claimsVersion"`

@@ -31,9 +31,10 @@ type pushSource struct {
 	expiry *time.Timer
 	ended  bool
 
-	// mu guards lastErr, so that a rollup need not wait while a report is decoded.
-	mu      sync.Mutex
-	lastErr error
+	// mu guards what follows, so that a rollup need not wait while a report is decoded.
+	mu          sync.Mutex
+	lastErr     error
+	saidGoodbye bool
 }
 
 func newPushSource(instance *feed.Instance, input *aggregate.Input, options *Options) *pushSource {
@@ -43,8 +44,12 @@ func newPushSource(instance *feed.Instance, input *aggregate.Input, options *Opt
 func (p *pushSource) Status() aggregate.Status {
 	p.mu.Lock()
 	current := progress{p.feed, p.since, p.lastErr}
+	staleAfter := p.options.StaleAfter
+	if p.saidGoodbye {
+		staleAfter *= forgetPusherAfter // It leaves the list as it falls stale, and must not be missed in between.
+	}
 	p.mu.Unlock()
-	status := current.status(p.options.StaleAfter)
+	status := current.status(staleAfter)
 	status.Secondary = true
 	if status.Problem != nil {
 		status.Problem = explainedError{err: status.Problem}
@@ -78,7 +83,7 @@ func (p *pushSource) take(report push.Report) error {
 		p.input.Flush()
 	}
 	p.mu.Lock()
-	p.lastErr = err
+	p.lastErr, p.saidGoodbye = err, report.Last
 	if _, isBehind := errors.AsType[*native.CatchUpError](err); isBehind {
 		p.lastErr = nil
 	}

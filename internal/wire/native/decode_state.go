@@ -16,7 +16,8 @@ import (
 
 const (
 	maxOriginBytes = 200
-	// rollupFactor is how many times an instance's series a rollup may have.
+	// rollupFactor is how many times an instance's series a rollup may have. It may have as many
+	// names again for its instances.
 	rollupFactor = 4
 )
 
