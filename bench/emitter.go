@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/fusebox/fusebox/internal/setting"
+	nativewire "github.com/fusebox/fusebox/internal/wire/native"
 	"github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
 )
@@ -58,7 +59,7 @@ func newEmitter(ctx context.Context, args []string) (*emitter, error) {
 		return &e, nil
 	}
 	for range max(3, min(distinctFrames, 30_000/commands)) {
-		frame := oneFrame(ctx, stream.Handler(source), false)
+		frame := javaFrame(ctx, stream.Handler(source))
 		switch e.format {
 		case java, wide, churning:
 		case shuffled:
@@ -75,21 +76,13 @@ func newEmitter(ctx context.Context, args []string) (*emitter, error) {
 	return &e, nil
 }
 
-func oneFrame(ctx context.Context, handler http.Handler, asNative bool) []byte {
+func javaFrame(ctx context.Context, handler http.Handler) []byte {
 	// With its request already cancelled, the handler writes one frame and returns.
 	over, cancel := context.WithCancel(ctx)
 	cancel()
 	recorder := httptest.NewRecorder()
-	handler.ServeHTTP(recorder, streamRequest(over, asNative))
+	handler.ServeHTTP(recorder, httptest.NewRequestWithContext(over, http.MethodGet, "/", nil))
 	return recorder.Body.Bytes()
-}
-
-func streamRequest(ctx context.Context, asNative bool) *http.Request {
-	request := httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil)
-	if asNative {
-		request.Header.Set("Fusebox-Encoding", "native-2")
-	}
-	return request
 }
 
 var member = regexp.MustCompile(`"\w+":(\{[^}]*\}|[^,}]+)`)
@@ -119,14 +112,15 @@ func (e *emitter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// Instances do not tick together. A request for the older part of a backlog has no ticks.
-	if r.Header.Get("Fusebox-Backlog") == "" || r.Header.Get("Fusebox-Backlog") == "later" {
+	backlog := r.Header.Get(nativewire.BacklogHeader)
+	if backlog == "" || backlog == nativewire.LaterIfLarge {
 		time.Sleep(rand.N(stream.DefaultInterval))
 	} else {
 		e.backlogAt.Store(time.Now().UnixNano())
 	}
 	if e.busy != nil {
 		service := &busyService{busyLoad: e.busy, origin: maphash.String(e.seed, r.URL.Path), onReport: func() { e.sent.Add(int64(e.commands)) }}
-		r.Header.Set("Fusebox-Encoding", "native-2")
+		r.Header.Set(nativewire.RequestHeader, nativewire.Encoding)
 		stream.Handler(service).ServeHTTP(countingWriter{w, &e.bytes}, r)
 		return
 	}

@@ -80,7 +80,6 @@ func benchViewers(ctx context.Context, r *report) error {
 			go func() { _ = discard(socket.NetConn()) }()
 		}
 		time.Sleep(warmUp)
-		// This spans one write of the history.
 		shares, err := cpuShares(5*time.Second, dashboard)
 		if err != nil {
 			return err
