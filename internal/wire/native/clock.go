@@ -9,6 +9,9 @@ const (
 	// the sender's clock. Those that wait for a busy reader are later and later, and then less and less so.
 	lateFor    = 5 * time.Second
 	lateJitter = 100 * time.Millisecond
+	// longestDelay is how late a first event that nobody asked for may be, and still have waited on its way or
+	// for a reader that stalled. Clocks are seldom wrong by so little, and one that is shows it within lateFor.
+	longestDelay = 15 * time.Second
 )
 
 // senderClock relates a sender's clock to ours by a whole number of seconds, so that its seconds stay
@@ -31,6 +34,8 @@ func (c *senderClock) observe(sent int64, arrived time.Time, isRegular bool) {
 	case !c.known && late > 0 && !c.askedAt.IsZero():
 		// The event was sent after it was asked for, so that much of its lateness may be the network's.
 		c.move(max(0, late-arrived.Sub(c.askedAt).Microseconds()))
+	case !c.known && late > tolerance && late <= longestDelay.Microseconds():
+		c.known, c.lateSince, c.lateBy = true, arrived, late
 	case !c.known || late <= tolerance:
 		// No delay makes an event early.
 		c.move(late)

@@ -211,6 +211,18 @@ func TestDelayIsNotTakenForAWrongClockButAClockThatIsSetIsFollowed(t *testing.T)
 	})
 }
 
+func TestFirstPushThatIsDelayedKeepsItsSecond(t *testing.T) {
+	for _, delay := range []time.Duration{800 * ms, 8 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			r, sent := newReader(), time.Now()
+			events := testkit.NativeEvents(new(m.Snapshot), testkit.Delta(1, sent))
+			time.Sleep(delay)
+			require.NoError(t, r.read(events))
+			assert.Equal(t, sent.Unix(), r.deltas[0].Second, delay)
+		})
+	}
+}
+
 // withRecords returns a whole event with some records, each a tag and a body, after the heading.
 func withRecords(records ...string) []byte {
 	_, data, _ := strings.Cut(strings.TrimSpace(string(testkit.NativeEvents(&m.Snapshot{Hosts: 1}))), "data: ")
