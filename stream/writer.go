@@ -10,6 +10,8 @@ const (
 	writeTimeout = 10 * time.Second
 	// finalWriteTimeout is what a write gets once the stream is ending.
 	finalWriteTimeout = 200 * time.Millisecond
+	// goodbyeTimeout is longer, since it includes encoding the last calls, which nobody can ask for again.
+	goodbyeTimeout = 2 * time.Second
 )
 
 // frameWriter gives each write a deadline of its own in place of the server's.
@@ -57,7 +59,7 @@ func (f *frameWriter) renewFinalDeadline() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.ending = true
-	_ = f.control.SetWriteDeadline(time.Now().Add(finalWriteTimeout))
+	_ = f.control.SetWriteDeadline(time.Now().Add(goodbyeTimeout))
 }
 
 // canFlush looks where http.ResponseController does, without committing the response.
