@@ -15,12 +15,13 @@ import (
 
 	"github.com/fusebox/fusebox/breaker"
 	nativewire "github.com/fusebox/fusebox/internal/wire/native"
+	"github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
 )
 
 const (
 	streamCallEvery = 100 * time.Millisecond
-	// streamWarmUp leaves out the backlog that a new client is sent. It ends between two frames.
+	// streamWarmUp leaves out what a new client is sent first. It ends between two frames.
 	streamWarmUp = 5 * stream.DefaultInterval / 2
 	// streamSlice is whole seconds, since a busy service sends a native frame once a second.
 	streamSlice = 2 * time.Second
@@ -86,13 +87,14 @@ func compareEncodings(ctx context.Context, r *report, idle, busy *streamedServic
 }
 
 type streamedService struct {
+	reg      *breaker.Registry
 	handler  http.Handler
 	commands []*breaker.Command
 }
 
 func newStreamedService(commands int) *streamedService {
 	reg := breaker.NewRegistry()
-	s := &streamedService{handler: stream.Handler(reg)}
+	s := &streamedService{reg: reg, handler: stream.Handler(reg)}
 	for i := range commands {
 		// Inline calls are the cheapest, and so hide least of the stream's cost.
 		s.commands = append(s.commands, reg.Command(strconv.Itoa(i), breaker.Inline()))
@@ -115,15 +117,21 @@ func (s *streamedService) measure(ctx context.Context, encoding string, clients 
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	defer cancel()
+	// The clients ask for no backlog, or 100 of them would still be catching up while they are measured.
+	since := nativewire.FormatPosition(s.reg.Report(metrics.Position{}, metrics.WholeSeconds).Position)
 	client := new(sink)
 	for range clients {
 		request := httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil)
 		if encoding == native {
 			request.Header.Set(nativewire.RequestHeader, nativewire.Encoding)
+			request.Header.Set(nativewire.SinceHeader, since)
 		}
 		w := &sink{header: http.Header{}}
 		serving.Go(func() { s.handler.ServeHTTP(w, request) })
 		client = w
+	}
+	for clients > 0 && client.bytes.Load() == 0 && ctx.Err() == nil {
+		time.Sleep(time.Millisecond)
 	}
 	time.Sleep(streamWarmUp)
 	cpuBefore, bytesBefore := ownCPU(), client.bytes.Load()
