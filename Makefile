@@ -31,7 +31,7 @@ bench: build bin/bench bin/natsd ## Fusebox beside its peers and floors; BENCH="
 scenarios: ## simulated outages and false alarms, for Fusebox and two peers
 	go -C bench test -count=1 -v ./scenarios
 
-soak: build bin/bench ## a churning fleet with viewers, for SOAK
+soak: build bin/bench bin/natsd ## a churning fleet with faults and viewers, for SOAK
 	bin/bench --soak $(SOAK)
 
 release: ## archives for every platform, into dist/
