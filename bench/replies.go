@@ -23,9 +23,7 @@ type clusterReply struct {
 
 type clustersReply struct{ Clusters []clusterReply }
 
-func (r *clustersReply) isWhole(cluster string) bool {
-	return slices.ContainsFunc(r.Clusters, func(c clusterReply) bool { return c.Name == cluster && !c.Partial && c.MissingHosts == 0 })
-}
+func (c clusterReply) isWhole() bool { return !c.Partial && c.MissingHosts == 0 }
 
 type pointReply struct {
 	Time          time.Time

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 	"time"
 
@@ -18,7 +19,7 @@ const (
 	forwardedWithin = time.Second
 	// wholeFor is how long the fleet must be whole to count as that, since a turbine that joins takes its share later.
 	wholeFor = 3 * time.Second
-	// missedFor tells a share that is missing until its lease ends from a host that is about to be connected.
+	// missedFor tells a share that is missing until its lease ends from one that is only late.
 	missedFor = time.Second
 	// wholeWithin is less than the minute that services keep, past which calls would be lost by design.
 	wholeWithin = 45 * time.Second
@@ -124,20 +125,21 @@ func (d *deployment) asOutage(cause func(context.Context) error) func(context.Co
 		if err := cause(ctx); err != nil {
 			return err
 		}
-		return awaitFleet(ctx, true, wholeFor, d.turbines...)
+		return awaitFleet(ctx, "whole", clusterReply.isWhole, wholeFor, d.turbines...)
 	}
 }
 
 // awaitTakeover returns once the steady turbine has missed a share, and has it again.
 func (d *deployment) awaitTakeover(ctx context.Context) error {
-	if err := awaitFleet(ctx, false, missedFor, d.turbines[0]); err != nil {
+	if err := awaitFleet(ctx, "partial", func(c clusterReply) bool { return c.Partial }, missedFor, d.turbines[0]); err != nil {
 		return err
 	}
-	return awaitFleet(ctx, true, 0, d.turbines[0])
+	// Hosts that push to the failed turbine over HTTP stay missing until it is back.
+	return awaitFleet(ctx, "taken over", func(c clusterReply) bool { return !c.Partial }, 0, d.turbines[0])
 }
 
-// awaitFleet returns once some turbines have all found the fleet whole, or not whole, for a while.
-func awaitFleet(ctx context.Context, whole bool, lasting time.Duration, turbines ...*program) error {
+// awaitFleet returns once some turbines have all found exactCluster in some state for a while.
+func awaitFleet(ctx context.Context, state string, isInState func(clusterReply) bool, lasting time.Duration, turbines ...*program) error {
 	ctx, cancel := context.WithTimeout(ctx, wholeWithin)
 	defer cancel()
 	for since := time.Now(); wait.For(ctx, 100*time.Millisecond); {
@@ -147,7 +149,7 @@ func awaitFleet(ctx context.Context, whole bool, lasting time.Duration, turbines
 			if err := getJSON(ctx, turbine.URL()+"/api/v1/clusters", &reply); err != nil {
 				return err
 			}
-			if reply.isWhole(exactCluster) == whole {
+			if slices.ContainsFunc(reply.Clusters, func(c clusterReply) bool { return c.Name == exactCluster && isInState(c) }) {
 				matching++
 			}
 		}
@@ -157,5 +159,5 @@ func awaitFleet(ctx context.Context, whole bool, lasting time.Duration, turbines
 			return nil
 		}
 	}
-	return fmt.Errorf("waiting for the fleet to be whole (%t): %w", whole, ctx.Err())
+	return fmt.Errorf("waiting for the fleet to be %s: %w", state, ctx.Err())
 }
