@@ -25,6 +25,7 @@ type Manager struct {
 	ctx        context.Context
 	stop       context.CancelFunc
 	goroutines sync.WaitGroup
+	pauses     pauseWatch
 
 	// mu guards what follows. It is taken before the aggregator's lock.
 	mu      sync.RWMutex
@@ -48,6 +49,7 @@ func NewManager(aggregator *aggregate.Aggregator, options Options) *Manager {
 	}
 	m.goroutines.Go(func() {
 		for wait.For(ctx, advanceEvery) {
+			m.pauses.isJustResumed()
 			aggregator.Advance()
 		}
 	})
@@ -142,6 +144,9 @@ func (m *Manager) Push(report push.Report) error {
 	}
 	if report.Instance == "" {
 		return errors.New("name the instance")
+	}
+	if m.pauses.isJustResumed() {
+		return errPaused
 	}
 	k := key{report.Cluster, report.InstanceID()}
 	m.mu.RLock()
