@@ -19,7 +19,7 @@ type Limits struct {
 	NameBytes int `yaml:"nameBytes"`
 	// HistogramBytes bounds the encoded histograms of one series.
 	HistogramBytes int `yaml:"histogramBytes"`
-	// SeriesPerInstance bounds the commands, pools and collapsers of one source.
+	// SeriesPerInstance bounds the commands, pools and collapsers of one source. A native one may have more.
 	SeriesPerInstance int `yaml:"seriesPerInstance"`
 	// Series bounds those of all the feeds that share these limits.
 	Series int `yaml:"series"`
@@ -31,12 +31,11 @@ type Limits struct {
 	held *atomic.Int64
 }
 
-// DefaultLimits returns limits that are above what real fleets bring. One instance may have as many
-// commands as a registry holds by default, and as many pools and collapsers.
+// DefaultLimits returns limits that are above what real fleets bring.
 func DefaultLimits() *Limits {
 	return &Limits{
 		EventBytes: 32 << 20, Nesting: 32, NameBytes: 2048, HistogramBytes: 256 << 10,
-		SeriesPerInstance: 65_000, Series: 1_000_000, EventsPerSecond: 250_000, held: new(atomic.Int64),
+		SeriesPerInstance: 25_000, Series: 1_000_000, EventsPerSecond: 250_000, held: new(atomic.Int64),
 	}
 }
 

@@ -42,6 +42,10 @@ type Instance struct {
 // Position returns how far the instance's deltas have been read, by the feeds that have been released.
 func (in *Instance) Position() metrics.Position { return in.position }
 
+// ForgetWindows frees what is remembered of an emitter's commands. It is for one that has passed a limit,
+// and may bring as many new names with each connection. Call it between two feeds.
+func (in *Instance) ForgetWindows() { in.estimator = estimate.Estimator{} }
+
 // Feed is the latest state that one connection has reported. One goroutine reads into it while
 // others look at it.
 type Feed struct {

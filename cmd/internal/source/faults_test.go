@@ -149,12 +149,12 @@ func TestCheckFailsATargetThatKeepsClosing(t *testing.T) {
 
 func TestSourcePastALimitIsRefusedAndStaysOut(t *testing.T) {
 	var names strings.Builder
-	for i := range 200 {
+	for i := range 301 {
 		names.WriteString(event(fmt.Sprint("n", i), 1))
 	}
 	native := func(series ...m.Series) string { return string(testkit.NativeEvents(&m.Snapshot{Series: series})) }
 	var pools []m.Series
-	for i := range 200 {
+	for i := range 301 {
 		pools = append(pools, testkit.Series(m.Pool, fmt.Sprint(i), m.Counts{}))
 	}
 	for _, c := range [][2]string{

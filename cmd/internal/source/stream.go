@@ -122,6 +122,7 @@ func (s *streamSource) Run(ctx context.Context) {
 		start := time.Now()
 		err := s.connect(ctx)
 		if passedLimit(err) {
+			s.instance.ForgetWindows()
 			backoff.SkipToMax() // Each try costs as much as the limit allows.
 		} else if time.Since(start) > steadyAfter {
 			backoff.Reset()

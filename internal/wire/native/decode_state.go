@@ -16,9 +16,9 @@ import (
 
 const (
 	maxOriginBytes = 200
-	// rollupFactor is how many times an instance's series a rollup may have. It may have as many
-	// names again for its instances.
-	rollupFactor = 4
+	// These are how many times [wire.Limits.SeriesPerInstance] a sender may have. A registry can have a pool
+	// and a collapser for each command, and a rollup's names include those of its instances.
+	instanceFactor, rollupFactor = 3, 12
 )
 
 // receivedNames is the names that a sender has defined, by number.
@@ -133,12 +133,11 @@ func (e *event) trimSeries() {
 
 // makeRoom is for a number that has just been given a name.
 func (e *event) makeRoom(number int) error {
-	names := len(e.names.keys)
+	factor := instanceFactor
 	if e.isRollup() {
-		// Its names include those of its instances.
-		names = (names + 2*rollupFactor - 1) / (2 * rollupFactor)
+		factor = rollupFactor
 	}
-	if err := e.limits.CheckSeries(names); err != nil || e.kind == backlogEvent {
+	if err := e.limits.CheckSeries((len(e.names.keys) + factor - 1) / factor); err != nil || e.kind == backlogEvent {
 		return err
 	}
 	if number < len(e.series) {
