@@ -30,10 +30,11 @@ func readFolder(t *testing.T, folder string) map[string][]byte {
 	return contents
 }
 
-// openFiles starts the dashboard on a new folder with some files.
+// openFiles starts the dashboard on a folder with just some files.
 func (w *world) openFiles(files map[string][]byte) {
 	w.kill()
-	w.config.Dir = w.TempDir()
+	require.NoError(w, os.RemoveAll(w.config.Dir))
+	require.NoError(w, os.Mkdir(w.config.Dir, 0o700))
 	for name, content := range files {
 		require.NoError(w, os.WriteFile(filepath.Join(w.config.Dir, name), content, 0o600))
 	}
@@ -41,6 +42,7 @@ func (w *world) openFiles(files map[string][]byte) {
 }
 
 func TestSecondUserOfAFolderIsRefused(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		_, err := Open(w.config, nil)
 		assert.ErrorIs(w, err, ErrInUse)
@@ -48,6 +50,7 @@ func TestSecondUserOfAFolderIsRefused(t *testing.T) {
 }
 
 func TestUnwritableFolderLeavesRecentHistoryInMemory(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		w.addHost("a", successes(10)).setOpen("Get", true)
 		w.run(100)
@@ -58,6 +61,7 @@ func TestUnwritableFolderLeavesRecentHistoryInMemory(t *testing.T) {
 }
 
 func TestMemoryHoldsOnlyTheNewestRecordsAndMarksTheRestAsAGap(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		// An erring host's name is in each record, so a long one fills the batches.
 		w.addHost(strings.Repeat("x", 1<<20), failures(1))
@@ -70,6 +74,7 @@ func TestMemoryHoldsOnlyTheNewestRecordsAndMarksTheRestAsAGap(t *testing.T) {
 }
 
 func TestWritingResumesWithNothingLost(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		w.addHost("a", successes(10))
 		w.run(30)
@@ -89,6 +94,7 @@ func TestWritingResumesWithNothingLost(t *testing.T) {
 }
 
 func TestNewerFormatIsNeverWritten(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		files := map[string][]byte{"format": []byte("fusebox history 3 3\n"), "lock": {}, "journal_0": []byte("new")}
 		w.openFiles(files)
@@ -129,6 +135,7 @@ func crashes(before, after map[string][]byte) (folders []map[string][]byte) {
 }
 
 func TestCrashDuringAFlushOrAMergeCountsNothingTwice(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		w.addHost("a", successes(10)).setOpen("Get", true)
 		w.run(630)
@@ -154,6 +161,7 @@ func TestCrashDuringAFlushOrAMergeCountsNothingTwice(t *testing.T) {
 }
 
 func TestEntryThatACrashCutShortIsCaughtUp(t *testing.T) {
+	t.Parallel()
 	for _, cut := range []int{1, 100, 700, 2500} {
 		simulate(t, func(w *world) {
 			w.addHost("a", successes(10))
@@ -172,6 +180,7 @@ func TestEntryThatACrashCutShortIsCaughtUp(t *testing.T) {
 }
 
 func TestFlippedBitIsReportedAndTheRestStaysReadable(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		h := w.addHost("a", successes(10))
 		for i := range 4 {

@@ -24,6 +24,7 @@ func bothBeforeAndAfterSettling(w *world, check func()) {
 }
 
 func TestCatchUpEndsAGapAndTheHostIsStillListedAsMissing(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		w.addHost("a", successes(10))
 		b := w.addHost("b", successes(10))
@@ -45,6 +46,7 @@ func TestCatchUpEndsAGapAndTheHostIsStillListedAsMissing(t *testing.T) {
 }
 
 func TestWhatIsPastTheBacklogStaysAGap(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		w.addHost("a", successes(10))
 		b := w.addHost("b", successes(10))
@@ -64,6 +66,7 @@ func TestWhatIsPastTheBacklogStaysAGap(t *testing.T) {
 }
 
 func TestHostThatEndsWithoutAGoodbyeLeavesAGap(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		end  func(*world, *host)
 		want spansByName
@@ -98,6 +101,7 @@ func TestHostThatEndsWithoutAGoodbyeLeavesAGap(t *testing.T) {
 }
 
 func TestMissingTurbineIsAGapOnlyAsFarAsItDoesNotCatchUp(t *testing.T) {
+	t.Parallel()
 	for down, want := range map[int][][2]int64{30: nil, 99: {{10, 45}}} {
 		simulate(t, func(w *world) {
 			behind := w.addHost("behind", successes(1))
@@ -123,6 +127,7 @@ func TestMissingTurbineIsAGapOnlyAsFarAsItDoesNotCatchUp(t *testing.T) {
 }
 
 func TestPartialRollupIsAGapWhileItLastsAndNoneOnceAllHostsAreCovered(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		a := w.addHost("a", successes(1))
 		w.run(10)
@@ -141,6 +146,7 @@ func TestPartialRollupIsAGapWhileItLastsAndNoneOnceAllHostsAreCovered(t *testing
 }
 
 func TestDowntimeIsListedAndIsAGapOnlyAsFarAsItIsNotCaughtUp(t *testing.T) {
+	t.Parallel()
 	for down, want := range map[int]spansByName{30: {}, 99: {"": {{17, 52}}, "a": {{17, 52}}}} {
 		for _, stop := range []func(*world){(*world).stop, (*world).kill} {
 			simulate(t, func(w *world) {
@@ -172,6 +178,7 @@ func TestDowntimeIsListedAndIsAGapOnlyAsFarAsItIsNotCaughtUp(t *testing.T) {
 // TestTotalsAreExactThroughFaults has hosts that come, go and reconnect, and a dashboard that is stopped
 // and killed, each for less than the backlog.
 func TestTotalsAreExactThroughFaults(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(8) {
 		simulate(t, func(w *world) {
 			random := rand.New(rand.NewPCG(seed, 1))

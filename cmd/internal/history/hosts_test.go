@@ -20,6 +20,7 @@ func (w *world) addHosts(count int) {
 }
 
 func TestEachHostThatErredHasItsOwnFiguresAndSpans(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		// failing has the hosts that fail in each ten seconds.
 		failing [][]int
@@ -58,6 +59,7 @@ func TestEachHostThatErredHasItsOwnFiguresAndSpans(t *testing.T) {
 }
 
 func TestHostThatFailsTwiceAmongConstantStrayErrorsHasTwoFailingSpans(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		usual := m.Counts{m.Success: 99, m.Failure: 1}
 		w.addHost("a", usual)
@@ -75,6 +77,7 @@ func TestHostThatFailsTwiceAmongConstantStrayErrorsHasTwoFailingSpans(t *testing
 }
 
 func TestTheWorstTwentyHostsAreListedAndTheRestCounted(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		for i := range int64(150) {
 			w.addHost(fmt.Sprint(i+1), m.Counts{m.Success: 1000, m.Failure: i + 1})
@@ -88,6 +91,7 @@ func TestTheWorstTwentyHostsAreListedAndTheRestCounted(t *testing.T) {
 }
 
 func TestPointNamesAHostOnlyIfItStandsOut(t *testing.T) {
+	t.Parallel()
 	for failing, want := range map[int]string{1: "0", 5: ""} {
 		simulate(t, func(w *world) {
 			w.addHosts(5)
@@ -106,6 +110,7 @@ func TestPointNamesAHostOnlyIfItStandsOut(t *testing.T) {
 }
 
 func TestSlowHostsAreListedFromTheirFirstSlowSecond(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		hosts, seconds int
 		calls          int64
@@ -145,6 +150,7 @@ func TestSlowHostsAreListedFromTheirFirstSlowSecond(t *testing.T) {
 }
 
 func TestAlikeHostsWithLongTailsAreNeverSlow(t *testing.T) {
+	t.Parallel()
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, c := range []struct{ hosts, calls int }{{3, 1}, {3, 5}, {3, 50}, {30, 3}, {30, 10}, {30, 20}} {
 		runs := slowRuns{}

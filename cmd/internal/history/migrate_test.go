@@ -31,6 +31,7 @@ func formatOne(t *testing.T, name string) []byte {
 }
 
 func TestFormatOneKeepsEveryField(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		time.Sleep(2 * time.Minute)
 		w.openFiles(map[string][]byte{format1Name: formatOne(w.T, "format-1")})
@@ -64,6 +65,7 @@ func (w *world) halfHour() [3]float64 {
 var wholeHalfHour = [3]float64{18_000, 540, 120}
 
 func TestFormatOneOpensWholeAndGetsItsNamesAsTheyAreSeen(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		time.Sleep(30 * time.Minute)
 		w.openFiles(map[string][]byte{format1Name: formatOne(w.T, "format-1-half-hour")})
@@ -85,6 +87,7 @@ func TestFormatOneOpensWholeAndGetsItsNamesAsTheyAreSeen(t *testing.T) {
 }
 
 func TestMigrationSurvivesACrashAtEveryStep(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		time.Sleep(30 * time.Minute)
 		old := formatOne(w.T, "format-1-half-hour")
@@ -107,6 +110,7 @@ func TestMigrationSurvivesACrashAtEveryStep(t *testing.T) {
 }
 
 func TestFlippedBitInFormatOneIsReportedOrHarmless(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		time.Sleep(30 * time.Minute)
 		const pageBytes, leafFlag = 4096, 2
@@ -142,6 +146,7 @@ func TestFlippedBitInFormatOneIsReportedOrHarmless(t *testing.T) {
 }
 
 func TestFileThatIsNoHistoryIsLeftAloneAndRecordingGoesOn(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		old := formatOne(w.T, "format-1-half-hour")
 		for _, content := range [][]byte{[]byte("notes"), old[:3*4096], slices.Concat(old[:2*4096], bytes.Repeat([]byte{0xA5}, len(old)))} {
@@ -159,6 +164,7 @@ func TestFileThatIsNoHistoryIsLeftAloneAndRecordingGoesOn(t *testing.T) {
 }
 
 func TestFolderThatAnEarlierReleaseIsUsingIsRefused(t *testing.T) {
+	t.Parallel()
 	path := testkit.File(t, format1Name, string(formatOne(t, "format-1")))
 	lock := flock.New(path, flock.SetFlag(os.O_RDWR))
 	require.NoError(t, lock.Lock())

@@ -22,6 +22,7 @@ func callsByPoint(s *Series) (calls []int64) {
 }
 
 func TestBurstIsInItsOwnSecondsAndIdleSecondsAreZeros(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		h := w.addHost("a", m.Counts{})
 		w.run(3)
@@ -38,6 +39,7 @@ func TestBurstIsInItsOwnSecondsAndIdleSecondsAreZeros(t *testing.T) {
 }
 
 func TestJobsAreCountedExactlyInEveryTier(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ runs, seconds int }{"one job of 10 s": {1, 10}, "ten runs of 1 s under one name": {10, 1}} {
 		simulate(t, func(w *world) {
 			time.Sleep(595 * time.Second) // so that the calls straddle the longest step
@@ -61,6 +63,7 @@ func TestJobsAreCountedExactlyInEveryTier(t *testing.T) {
 }
 
 func TestEveryOutcomeAndTheEstimatedMarkAreKept(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		var counts m.Counts
 		for outcome := range counts {
@@ -80,6 +83,7 @@ func TestEveryOutcomeAndTheEstimatedMarkAreKept(t *testing.T) {
 }
 
 func TestPercentilesAndDistributionComeFromAllTheCallsEvenLateOnes(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		w.addHost("fast", successes(98))
 		slow := w.addHost("slow", successes(2))
@@ -106,6 +110,7 @@ func TestPercentilesAndDistributionComeFromAllTheCallsEvenLateOnes(t *testing.T)
 }
 
 func TestSecondsThatAreNotCompleteAreNotServed(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		w.addHost("a", successes(10))
 		w.run(8)
@@ -121,6 +126,7 @@ func TestSecondsThatAreNotCompleteAreNotServed(t *testing.T) {
 }
 
 func TestNamesAreListedWithNothingRunningUntilTheyExpire(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		h := w.addHost("a", successes(1))
 		h.calls["Idle"] = m.Counts{}
@@ -142,6 +148,7 @@ func TestNamesAreListedWithNothingRunningUntilTheyExpire(t *testing.T) {
 }
 
 func TestFloodOfNamesCrowdsOutOnlyItself(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		h := w.addHost("a", successes(1))
 		w.run(1)
@@ -156,6 +163,7 @@ func TestFloodOfNamesCrowdsOutOnlyItself(t *testing.T) {
 }
 
 func TestIdleCommandsCostNextToNothing(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		h := w.addHost("a", m.Counts{})
 		for i := range 99 {
@@ -168,6 +176,7 @@ func TestIdleCommandsCostNextToNothing(t *testing.T) {
 }
 
 func TestRunWritesAHostsGoodbyeWithoutWaitingForTheNextSample(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		ctx, stop := context.WithCancel(w.Context())
 		var running sync.WaitGroup

@@ -13,6 +13,7 @@ import (
 )
 
 func TestServicesThatStopAndReturnWithinOnePointLeaveTheIncidentAtItsTime(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		first := w.addHost("a", successes(10))
 		w.run(59)
@@ -36,6 +37,7 @@ func TestServicesThatStopAndReturnWithinOnePointLeaveTheIncidentAtItsTime(t *tes
 }
 
 func TestSecondsAroundTroubleAreKeptForTheWholeRetention(t *testing.T) {
+	t.Parallel()
 	for name, opens := range map[string]bool{"an opening": true, "a burst of errors": false} {
 		simulate(t, func(w *world) {
 			h := w.addHost("a", m.Counts{m.Success: 98, m.Failure: 2})
@@ -72,6 +74,7 @@ func TestSecondsAroundTroubleAreKeptForTheWholeRetention(t *testing.T) {
 }
 
 func TestCircuitThatNeverStopsFlappingKeepsOnlySoManySecondsADay(t *testing.T) {
+	t.Parallel()
 	var s selection
 	for second := int64(10 * day); second < 12*day; second += 5 {
 		s.keepAround(second)
@@ -91,6 +94,7 @@ func folderBytes(t *testing.T, folder string) (bytes int64) {
 }
 
 func TestSizeCapThinsFinePointsFirstAndSaysSo(t *testing.T) {
+	t.Parallel()
 	const maxBytes = 500_000
 	simulate(t, func(w *world) {
 		w.addHost("a", successes(10))
@@ -114,6 +118,7 @@ func TestSizeCapThinsFinePointsFirstAndSaysSo(t *testing.T) {
 }
 
 func TestSizeCapDropsTheOldestPointsLast(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		for range 40 {
 			h := w.addHost("a", successes(10))
@@ -133,6 +138,7 @@ func TestSizeCapDropsTheOldestPointsLast(t *testing.T) {
 }
 
 func TestClockAYearAheadErasesNothing(t *testing.T) {
+	t.Parallel()
 	for _, restarts := range []bool{false, true} {
 		simulate(t, func(w *world) {
 			w.addHost("a", successes(10)).setOpen("Get", true)

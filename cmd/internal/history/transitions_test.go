@@ -12,6 +12,7 @@ import (
 )
 
 func TestFiveThousandTransitionsInOneSecondCanAllBePagedAndFiltered(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		for i := range 100 {
 			h := w.addHost(fmt.Sprint("host", i), m.Counts{})
@@ -53,6 +54,7 @@ func TestFiveThousandTransitionsInOneSecondCanAllBePagedAndFiltered(t *testing.T
 }
 
 func TestEveryOpeningEnds(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		then   func(*world, *host)
 		second int64
@@ -101,6 +103,7 @@ func TestEveryOpeningEnds(t *testing.T) {
 }
 
 func TestOpeningStaysOpenAcrossARestartOfTheDashboard(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		w.addHost("a", failures(1)).setOpen("Get", true)
 		w.run(100)
@@ -114,6 +117,7 @@ func TestOpeningStaysOpenAcrossARestartOfTheDashboard(t *testing.T) {
 }
 
 func TestSecondOpeningEndsTheFirstWhoseClosingWasMissed(t *testing.T) {
+	t.Parallel()
 	simulate(t, func(w *world) {
 		h := w.addHost("a", failures(1))
 		h.setOpen("Get", true)
