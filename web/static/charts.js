@@ -13,8 +13,9 @@ import uPlot from "./vendor/uPlot.esm.js";
 
 const AXIS = "#7d8794";
 const GRID = "#7d879428";
-const OPEN_SHADE = "#c9252f26";
+const OPEN_SHADE = "#d63a4338";
 const GAP_SHADE = "#e5a020";
+const NARROWEST_PIXELS = 2;
 
 class Chart {
   #plot;
@@ -72,7 +73,8 @@ class Chart {
 
   /** @param {History} history */
   show(history) {
-    const { times, rows } = steps(history);
+    const [min, max] = bounds({ start: history.from, end: history.to });
+    const { times, rows } = steps(history, (NARROWEST_PIXELS * (max - min)) / this.#plot.width);
     this.#rows = rows;
     this.#points = history.points;
     this.#spans = history;
@@ -81,7 +83,7 @@ class Chart {
     );
     this.#plot.batch(() => {
       this.#plot.setData([times, ...values], false);
-      this.#plot.setScale("x", { min: Date.parse(history.from) / 1000, max: Date.parse(history.to) / 1000 });
+      this.#plot.setScale("x", { min, max });
     });
     this.#plot.setLegend({ idx: this.#plot.cursor.idx ?? undefined });
   }

@@ -78,6 +78,14 @@ function showHistory({ reply, error }, showCharts) {
   showRangeDetails(reply);
 }
 
+/** @param {Answer<Transitions>} answer */
+function showOwnTransitions({ reply }) {
+  const transitions = reply?.transitions ?? [];
+  byId("transitions-section").hidden = transitions.length === 0;
+  setText(byId("transitions-note"), reply?.more ? `The newest ${format.count(transitions.length)}; the timeline has them all` : "");
+  showTransitions(byId("command-transitions"), transitions, false);
+}
+
 /** @type {View} */
 export const commandPage = {
   async enter(signal) {
@@ -86,9 +94,7 @@ export const commandPage = {
     byId("csv").setAttribute("href", clusterURL("history.csv", query));
     showDetails(null);
     poll(clusterURL("command", { name, limit: String(MAX_HOSTS) }), 1000, signal, showDetails);
-    poll(clusterURL("transitions", { ...query, limit: "100" }), 2000, signal, (/** @type {Answer<Transitions>} */ { reply }) =>
-      showTransitions(byId("command-transitions"), reply?.transitions ?? [], false),
-    );
+    poll(clusterURL("transitions", { ...query, limit: "100" }), 2000, signal, showOwnTransitions);
     // The overview should not wait for the charting library.
     const { showCharts } = await import("./charts.js");
     const everyMs = param("from") && param("from") !== "10m" ? 5000 : 1000;
@@ -99,6 +105,7 @@ export const commandPage = {
     const command = state.commands.find(({ name }) => name === param("command"));
     byId("command-gone").hidden = Boolean(command);
     byId("command-figures").hidden = !command;
+    byId("command").classList.toggle("stopped", !command);
     if (command) showContent(byId("command-now"), commandCard.content(command, Date.parse(state.time)));
     else setFields(byId("command-now"), { name: param("command"), circuit: "", since: "", group: "", hosts: "" });
   },

@@ -51,6 +51,15 @@ export function plural(n, noun) {
 }
 
 /**
+ * Is {@link plural} with every digit, for a figure that someone may check against their own.
+ * @param {number} n
+ * @param {string} noun
+ */
+export function total(n, noun) {
+  return `${whole.format(n)} ${noun}${n === 1 ? "" : "s"}`;
+}
+
+/**
  * Leaves out the parts of an instance's id that nearly all have in common.
  * @param {string} id
  */
@@ -66,6 +75,23 @@ const calendar = new Intl.DateTimeFormat(undefined, { month: "short", day: "nume
  * @param {string | number} when
  */
 export function time(when) {
-  const date = new Date(when);
-  return (date.toDateString() === new Date().toDateString() ? "" : `${calendar.format(date)}, `) + clock.format(date);
+  return timeFrom(new Date(), new Date(when));
+}
+
+/**
+ * Local times. The end has its date only if it is on another day than the start.
+ * @param {string} start
+ * @param {string} end
+ */
+export function span(start, end) {
+  return `${time(start)} to ${timeFrom(new Date(start), new Date(end))}`;
+}
+
+/**
+ * Local time, with the date unless it is the one that goes without saying.
+ * @param {Date} understood
+ * @param {Date} date
+ */
+function timeFrom(understood, date) {
+  return (date.toDateString() === understood.toDateString() ? "" : `${calendar.format(date)}, `) + clock.format(date);
 }

@@ -4,12 +4,13 @@ import { badge, byId, create, link, setList, setText, styled } from "./dom.js";
 import * as format from "./format.js";
 import { fixedRange } from "./range.js";
 import { urlWith } from "./route.js";
-import { stoodOut } from "./series.js";
+import { missed, stoodOut } from "./series.js";
 
 /** @import { History, PastHost, Span } from "./types.js" */
 
 const MAX_SPANS = 4;
 const MAX_MISSED = 50;
+const MAX_NAMES = 2;
 const AROUND_MS = 60_000;
 
 /**
@@ -18,7 +19,7 @@ const AROUND_MS = 60_000;
  */
 function spanLink({ start, end }) {
   const range = fixedRange(Date.parse(start) - AROUND_MS, Date.parse(end) + AROUND_MS);
-  return link(urlWith(range), false, `${format.time(start)} to ${format.time(end)}`);
+  return link(urlWith(range), false, format.span(start, end));
 }
 
 /**
@@ -45,18 +46,20 @@ function hostRow({ id, calls, errors, meanMs, erring, failing, slow }) {
   return create("tr", hostCell(id), ...numbers, styled("td", "when", ...erred, ...spanLines("slow", slow)));
 }
 
+/** @param {string[]} ids */
+function hostNames(ids) {
+  const more = ids.length > MAX_NAMES ? ` and ${format.count(ids.length - MAX_NAMES)} more` : "";
+  return ids.slice(0, MAX_NAMES).map(format.host).join(", ") + more;
+}
+
 /** @param {History} history */
-function showMissed({ gaps, missing, downtime, moreGaps, moreMissing }) {
-  const all = [
-    ...gaps.map((span) => ({ ...span, what: "calls may be missed" })),
-    ...missing.map((span) => ({ ...span, what: "not reporting" })),
-    ...downtime.map((span) => ({ ...span, instance: "", what: "dashboard down" })),
-  ].sort((a, b) => Date.parse(b.start) - Date.parse(a.start));
-  const more = Math.max(0, all.length - MAX_MISSED) + moreGaps + moreMissing;
+function showMissed(history) {
+  const all = missed(history);
+  const more = Math.max(0, all.length - MAX_MISSED) + history.moreGaps + history.moreMissing;
   byId("missed-section").hidden = all.length === 0;
   setText(byId("missed-note"), more ? `and ${format.count(more)} more` : "");
-  setList(byId("missed"), all.slice(0, MAX_MISSED), (span) =>
-    create("tr", styled("td", "when", spanLink(span)), create("td", badge({ level: "warn", text: span.what })), styled("td", "name", format.host(span.instance))),
+  setList(byId("missed"), all.slice(0, MAX_MISSED), (item) =>
+    create("tr", styled("td", "when", spanLink(item)), create("td", badge({ level: "warn", text: item.what })), styled("td", "name", hostNames(item.instances))),
   );
 }
 
@@ -65,7 +68,7 @@ export function showRangeDetails(history) {
   const { points, hosts, moreHosts } = history;
   const total = (/** @type {"calls" | "errors"} */ key) => Math.round(points.reduce((sum, p) => sum + p[key], 0));
   const caveats = [points.some((p) => p.estimated) && ", estimated", points.some((p) => p.partial) && ", and some may be missed"].filter(Boolean);
-  const totals = [format.plural(total("calls"), "call"), `, ${format.plural(total("errors"), "error")}${caveats.join("")}`];
+  const totals = [format.total(total("calls"), "call"), `, ${format.total(total("errors"), "error")}${caveats.join("")}`];
   const lines = (/** @type {"worstHost" | "slowestHost"} */ key, /** @type {string} */ words) =>
     stoodOut(points, key).slice(0, 1).map((host) => [format.host(host), words]);
   setList(byId("stood-out"), [totals, ...lines("worstHost", " had the most errors"), ...lines("slowestHost", " was the slowest")], ([subject, rest]) =>

@@ -1,4 +1,4 @@
-// Turns history's points into what the charts draw.
+// Turns history's reply into what the charts and lists show.
 
 /** @import { History, Point, Span } from "./types.js" */
 
@@ -15,8 +15,9 @@ export function bounds({ start, end }) {
  * Returns the times, in seconds, with the point that holds from each. A point is drawn only over the
  * seconds of its step that had figures. Elsewhere it is null, so that the chart has a gap.
  * @param {Pick<History, "points" | "stepSeconds" | "reported">} history
+ * @param {number} shortestSeconds is the least that a run of figures is drawn over, so that a short job shows in a long range
  */
-export function steps({ points, stepSeconds, reported }) {
+export function steps({ points, stepSeconds, reported }, shortestSeconds) {
   /** @type {{times: number[], rows: (Point | null)[]}} */
   const result = { times: [], rows: [] };
   const spans = reported.map(bounds);
@@ -29,12 +30,16 @@ export function steps({ points, stepSeconds, reported }) {
     while (first < spans.length && spans[first][1] <= start) first++;
     for (let i = first; i < spans.length && spans[i][0] < end; i++) pieces.push([Math.max(start, spans[i][0]), Math.min(end, spans[i][1]), point]);
   }
+  let runStart = Infinity;
   pieces.forEach(([start, end, point], i) => {
     result.times.push(start);
     result.rows.push(point);
-    if (pieces[i + 1]?.[0] !== end) {
-      result.times.push(end - 0.001, end);
+    runStart = Math.min(runStart, start);
+    const drawnEnd = Math.max(end, runStart + shortestSeconds);
+    if (drawnEnd < (pieces[i + 1]?.[0] ?? Infinity)) {
+      result.times.push(drawnEnd - 0.001, drawnEnd);
       result.rows.push(point, null);
+      runStart = Infinity;
     }
   });
   return result;
@@ -52,4 +57,25 @@ export function stoodOut(points, key) {
   for (const point of points.filter((p) => p[key])) seconds.set(point[key], (seconds.get(point[key]) ?? 0) + point.seconds);
   const enough = Math.min(5, points.length / 2);
   return [...seconds].filter(([, length]) => length >= enough).sort((a, b) => b[1] - a[1]).map(([host]) => host);
+}
+
+/**
+ * Returns the gaps, the missing hosts and the downtime, newest first. Those of one kind and span are one
+ * item, since an outage of a turbine or the dashboard leaves the same gap for every host.
+ * @param {Pick<History, "gaps" | "missing" | "downtime">} history
+ */
+export function missed({ gaps, missing, downtime }) {
+  /** @type {Map<string, Span & {what: string, instances: string[]}>} */
+  const items = new Map();
+  /** @type {Record<string, (Span & {instance?: string})[]>} */
+  const kinds = { "dashboard down": downtime, "not reporting": missing, "calls may be missed": gaps };
+  for (const [what, spans] of Object.entries(kinds)) {
+    for (const { start, end, instance } of spans) {
+      const key = `${what} ${start} ${end}`;
+      const item = items.get(key) ?? { what, start, end, instances: [] };
+      if (instance) item.instances.push(instance);
+      items.set(key, item);
+    }
+  }
+  return [...items.values()].sort((a, b) => Date.parse(b.start) - Date.parse(a.start));
 }

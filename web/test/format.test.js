@@ -15,3 +15,14 @@ test("latency picks its unit, and unknown is not zero", () => {
 test("durations are rounded down", () => {
   assert.deepEqual([-5, 119_999, 120_000, 7_200_000, 172_800_000].map(format.duration), ["0 s", "119 s", "2 min", "2 h", "2 days"]);
 });
+
+test("a total keeps every digit", () => {
+  assert.equal(format.total(227_431, "call"), "227,431 calls");
+});
+
+test("a span repeats the date only if it ends on another day, even today", () => {
+  const hasDate = (text) => text.includes(", ");
+  const dated = (start, end) => format.span(start.toISOString(), end.toISOString()).split(" to ").map(hasDate);
+  assert.deepEqual(dated(new Date(2020, 0, 4, 9), new Date(2020, 0, 4, 10)), [true, false]);
+  assert.deepEqual(dated(new Date(2020, 0, 4, 9), new Date()), [true, true]);
+});

@@ -23,7 +23,7 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Format is the version of the files. docs/history.md describes it.
+// Format is the version of the files. docs/history-format.md describes it.
 const Format = 2
 
 // ErrInUse means that another process has the folder.
