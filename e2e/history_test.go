@@ -110,6 +110,29 @@ func TestHistoryIsExactThroughAKillAndAStopAndHasOneOwner(t *testing.T) {
 	}
 }
 
+func TestServiceListedUnderTwoNamesIsOneHost(t *testing.T) {
+	t.Parallel()
+	reg := breaker.NewRegistry(breaker.Window(time.Hour), breaker.Timeout(0))
+	port := portOf(serveStream(t, reg))
+	turbine := start(t, "turbine", "127.0.0.1:"+port, "localhost:"+port)
+	dashboard := start(t, "dashboard", "--turbine", turbine.URL())
+	// Until both names have answered, one host would prove nothing.
+	testkit.Eventually(t, func(t *assert.CollectT) {
+		_, instances := get(t, http.DefaultClient, turbine.URL()+"/api/v1/clusters/default/instances")
+		assert.Contains(t, instances, "counted once: it is the same service as")
+	})
+	stop := keepCalling(t, reg.Command("Get"), nil)
+	awaitBusySeconds(t, dashboard, "default", 2)
+	made := stop()
+	for _, program := range []*launch.Server{turbine, dashboard} {
+		awaitCalls(t, program, "default", made)
+		r := rollupOf(t, program, "default")
+		assert.Equal(t, []int64{1, 0, 1}, []int64{r.Hosts, r.MissingHosts, r.Commands[0].Hosts})
+	}
+	awaitRecorded(t, dashboard, "default", made)
+	assert.Empty(t, historyOf(t, dashboard, "default").Gaps)
+}
+
 func TestJobsThatPushedCanBeReadWithNothingRunning(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
