@@ -62,6 +62,8 @@ func (m *Manager) Close() {
 	m.stop()
 	m.mu.Unlock()
 	m.goroutines.Wait()
+	// A job that has been told that its last calls were taken will not send them again.
+	m.aggregator.Advance()
 }
 
 // SetTargets follows the targets of a list, and no others. Those that stay keep their connections.

@@ -12,9 +12,11 @@ import (
 
 	"github.com/fusebox/fusebox/aggregate"
 	"github.com/fusebox/fusebox/breaker"
+	"github.com/fusebox/fusebox/cmd/internal/source"
 	"github.com/fusebox/fusebox/internal/push"
 	"github.com/fusebox/fusebox/internal/testkit"
 	"github.com/fusebox/fusebox/internal/wire"
+	m "github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
 )
 
@@ -50,6 +52,23 @@ func TestInstanceThatIsFollowedAndPushedCountsOnce(t *testing.T) {
 			require.EqualValues(w, 1, tb.Cluster("default").Snapshot().Hosts)
 		}
 		require.NoError(w, stop())
+	})
+}
+
+func TestJobThatEndedJustBeforeTheProgramStopsIsGivenOut(t *testing.T) {
+	inWorld(t, func(w *world) {
+		aggregator, reg := aggregate.New(), breaker.NewRegistry()
+		var given []*m.Delta
+		aggregator.OnDelta(func(_ string, d *m.Delta) { given = append(given, d) })
+		sources := source.NewManager(aggregator, w.options())
+		stop := push.NewSender(reg, []stream.PushOption{}).Start(stream.DefaultInterval, func(_ context.Context, r push.Report) error { return sources.Push(r) })
+		_, _ = breaker.Do(w.Context(), reg.Command("Get"), func(context.Context) (int, error) { return 0, nil })
+		time.Sleep(ms)
+		require.NoError(w, stop())
+		sources.Close()
+		sums := m.SumDeltas(given, func(key m.Key, _ *m.Entry) bool { return key.Kind == m.Command })
+		require.Len(w, sums, 1)
+		assert.EqualValues(w, 1, sums[0].Counts.Calls())
 	})
 }
 
