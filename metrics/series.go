@@ -87,7 +87,7 @@ func (s *Series) AddSum(sum *Sum) {
 		}
 		added.keepWorse(&worst, &slowest)
 	}
-	s.Figures.Add(&added.Figures)
+	s.Add(&added.Figures)
 	s.addRatesAndOutliers(&added)
 }
 

@@ -54,8 +54,8 @@ func (h *shareHeading) encode() []byte {
 	for i := range h.Streams {
 		h.Streams[i].Bytes = len(h.Streams[i].events)
 	}
-	line, _ := json.Marshal(h) // Numbers and strings cannot fail.
-	body := append(line, '\n')
+	body, _ := json.Marshal(h) // Numbers and strings cannot fail.
+	body = append(body, '\n')
 	for _, stream := range h.Streams {
 		body = append(body, stream.events...)
 	}

@@ -39,7 +39,7 @@ type program struct {
 	stop       func()
 }
 
-func (w *world) start(r role) *program {
+func (w *world) start(r role) {
 	p := &program{role: r, machine: w.newMachine(r.address), aggregator: aggregate.New()}
 	if w.unmergedAllowance > 0 {
 		p.aggregator.SetUnmergedAllowance(w.unmergedAllowance)
@@ -84,7 +84,6 @@ func (w *world) start(r role) *program {
 	})
 	w.Cleanup(p.stop)
 	w.programs[r.address] = p
-	return p
 }
 
 func (p *program) providers() (providers []discovery.Provider) {
