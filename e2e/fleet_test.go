@@ -251,5 +251,11 @@ func TestPusherLeavesNoGoroutines(t *testing.T) {
 	broker := startNATS(t, freeAddress(), server.Options{})
 	defer broker.Shutdown()
 	require.True(t, broker.ReadyForConnections(time.Minute))
-	assert.NoError(t, natspush.Start(testkit.NewService(), broker.ClientURL())())
+	assert.ErrorIs(t, natspush.Start(testkit.NewService(), broker.ClientURL())(), nats.ErrNoResponders, "with no turbine")
+
+	turbine := start(t, "turbine", "--nats", broker.ClientURL())
+	defer func() { assert.NoError(t, turbine.Stop()) }()
+	testkit.Eventually(t, func(t *assert.CollectT) { // The turbine takes pushes once it has joined its fleet.
+		assert.NoError(t, natspush.Start(testkit.NewService(), broker.ClientURL())())
+	})
 }

@@ -12,16 +12,16 @@ import (
 	"github.com/fusebox/fusebox/breaker"
 	"github.com/fusebox/fusebox/internal/launch"
 	"github.com/fusebox/fusebox/internal/testkit"
+	m "github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
 	"github.com/fusebox/fusebox/stream/natspush"
 )
 
 // startTiersOnNATS returns a dashboard that follows a turbine, once that has joined its fleet and so takes pushes.
 func startTiersOnNATS(t *testing.T, natsURL string) (turbine, dashboard *launch.Server) {
-	reg := breaker.NewRegistry(breaker.Timeout(0))
-	turbine = start(t, "turbine", "--accept-push", "--nats", natsURL, serveStream(t, reg))
+	turbine = start(t, "turbine", "--accept-push", "--nats", natsURL, serveStream(t, serviceWith("Get", ms, m.Counts{m.Success: 1})))
 	dashboard = start(t, "dashboard", "--turbine", turbine.URL())
-	awaitCalls(t, turbine, "default", 0)
+	awaitCalls(t, turbine, "default", 1)
 	return turbine, dashboard
 }
 
