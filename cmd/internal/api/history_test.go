@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -29,7 +30,7 @@ func (tb *turbine) recordIncident(cluster, command string) {
 			}
 			tb.server.History.Add(cluster, entries.Finish(d))
 		}
-		time.Sleep(time.Second)
+		synctest.Sleep(time.Second) // The services' frames are due at the same instant, and decide which seconds are complete.
 		tb.server.History.Record(time.Now(), tb.server.Aggregator.Rollups())
 	}
 }
