@@ -101,11 +101,15 @@ paths:
         default: {$ref: "#/components/responses/Error"}
   /api/v1/push:
     post:
-      summary: Takes one snapshot in the native encoding. Off without --accept-push.
+      summary: Takes events in the native encoding. Off without --accept-push.
       parameters: [{$ref: "#/components/parameters/clusterQuery"}, {$ref: "#/components/parameters/instance"}, {$ref: "#/components/parameters/last"}]
       requestBody: {content: {text/event-stream: {}}}
       responses:
         "204": {description: Taken}
+        "409":
+          description: Earlier events are missing, and are to be sent first
+          headers: {Fusebox-Since: {description: The position that has been reached., schema: {type: string}}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
         default: {$ref: "#/components/responses/Error"}
 components:
   securitySchemes:
@@ -175,6 +179,10 @@ components:
         providers: {type: array, items: {$ref: "#/components/schemas/Provider"}}
         gap: {type: string}
         historyProblem: {type: string}
+        endedClusters:
+          description: The clusters that have just ended, whose last calls can still be read. Left out if there are none.
+          type: array
+          items: {type: object, required: [name], properties: {name: {type: string}}}
         pastClusters: {type: array, items: {type: string}, description: The clusters that only history knows. Left out if there are none.}
     Cluster:
       type: object

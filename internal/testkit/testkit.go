@@ -31,6 +31,17 @@ func Main(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
+// MainInMemory is Main for tests that simulate history. Every second syncs its journal, and on a disk that
+// wait is most of their time. They simulate a crash by copying files, so they need no real disk.
+func MainInMemory(m *testing.M) {
+	const memoryFolder = "/dev/shm"
+	probe, err := os.MkdirTemp(memoryFolder, "")
+	if err == nil && os.Remove(probe) == nil {
+		_ = os.Setenv("TMPDIR", memoryFolder)
+	}
+	Main(m)
+}
+
 // Root returns a path inside the checkout.
 func Root(elements ...string) string {
 	_, here, _, _ := runtime.Caller(0)

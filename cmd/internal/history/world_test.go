@@ -14,16 +14,7 @@ import (
 	m "github.com/fusebox/fusebox/metrics"
 )
 
-func TestMain(main *testing.M) {
-	// Every simulated second syncs the journal, and on a disk that wait is most of these tests' time.
-	// A crash is simulated by copying files, so they lose nothing by having their folders in memory.
-	const memoryFolder = "/dev/shm"
-	probe, err := os.MkdirTemp(memoryFolder, "")
-	if err == nil && os.Remove(probe) == nil {
-		_ = os.Setenv("TMPDIR", memoryFolder)
-	}
-	testkit.Main(main)
-}
+func TestMain(main *testing.M) { testkit.MainInMemory(main) }
 
 const ms = time.Millisecond
 

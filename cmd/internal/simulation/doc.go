@@ -3,5 +3,5 @@
 //
 // The seeds fix the calls and the faults. To try more of them:
 //
-//	go test ./cmd/internal/simulation -seeds 200
+//	go test ./cmd/internal/simulation -seeds 20 -timeout 30m
 package simulation

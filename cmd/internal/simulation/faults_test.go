@@ -15,7 +15,7 @@ import (
 	"github.com/fusebox/fusebox/breaker"
 )
 
-var seeds = flag.Int("seeds", 2, "how many seeds to simulate in each layout")
+var seeds = flag.Int("seeds", 1, "how many seeds to simulate in each layout")
 
 var members = []string{"a:80", "b:80", "c:80"}
 

@@ -15,7 +15,7 @@ import (
 	"github.com/fusebox/fusebox/internal/testkit"
 )
 
-func TestMain(m *testing.M) { testkit.Main(m) }
+func TestMain(m *testing.M) { testkit.MainInMemory(m) }
 
 const cluster, fleetName, dashboard = "default", "test", "dashboard:80"
 
