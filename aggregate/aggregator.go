@@ -34,9 +34,10 @@ import (
 type Aggregator struct {
 	id string
 	// permanent is the clusters that exist even while they have no instance.
-	permanent    []string
-	localChanged notify.Signal
-	onDelta      func(cluster string, d *metrics.Delta)
+	permanent     []string
+	localChanged  notify.Signal
+	onDelta       func(cluster string, d *metrics.Delta)
+	countedBefore map[string]metrics.Ledger
 	// unmergedBytes is how much of unmergedAllowance the logs hold.
 	unmergedBytes     atomic.Int64
 	unmergedAllowance int64
@@ -64,6 +65,10 @@ func New(permanent ...string) *Aggregator {
 // OnDelta sets a function that is given every delta that counts, once. Set it before there is any input.
 // It is called with a lock held, so it must be quick and must not call the aggregator.
 func (a *Aggregator) OnDelta(take func(cluster string, d *metrics.Delta)) { a.onDelta = take }
+
+// SetCountedBefore says, by cluster, what OnDelta's function already has from an earlier run. Those calls
+// are not merged with new ones, which it would then have to leave out too. Set it before there is any input.
+func (a *Aggregator) SetCountedBefore(counted map[string]metrics.Ledger) { a.countedBefore = counted }
 
 // SetUnmergedAllowance says how many bytes of instances' deltas are kept as they came. With a small one, a
 // few instances behave as a large fleet does. Set it before there is any input.

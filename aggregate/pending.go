@@ -40,11 +40,20 @@ type pendingDeltas struct {
 type pendingSecond struct {
 	deltas []pendingDelta
 	// merged has what the ledger has taken, and may yet be merged with more.
-	merged struct{ settled, unsettled *metrics.Delta }
+	merged [numMergeGroups]*metrics.Delta
 	// These are when the first and the last late delta came.
 	lateSince, lateAt time.Time
 	hasLeavers        bool
 }
+
+// The deltas of each of these groups are merged only with one another.
+const (
+	settledGroup = iota
+	unsettledGroup
+	// countedBeforeGroup is those that an earlier run has passed on: see [Aggregator.SetCountedBefore].
+	countedBeforeGroup
+	numMergeGroups
+)
 
 type pendingDelta struct {
 	*metrics.Delta
@@ -102,7 +111,7 @@ func (l *Log) release(now time.Time) {
 			continue
 		}
 		l.merge(s, isOver, now)
-		for _, d := range [...]*metrics.Delta{s.merged.settled, s.merged.unsettled} {
+		for _, d := range s.merged {
 			if d != nil {
 				l.add(logEntry{delta: d, addedAt: now})
 			}
@@ -143,17 +152,23 @@ func (l *Log) merge(s *pendingSecond, isOver bool, now time.Time) {
 	slices.SortFunc(due, func(a, b pendingDelta) int {
 		return cmp.Or(cmp.Compare(a.from.rank, b.from.rank), cmp.Compare(a.Covers[0].From, b.Covers[0].From))
 	})
-	var settled, unsettled []*metrics.Delta
+	var groups [numMergeGroups][]*metrics.Delta
+	countedBefore := l.aggregator.countedBefore[l.name]
 	for _, d := range due {
+		group := unsettledGroup
 		switch {
 		case l.ledger.Add(d.Delta) != metrics.New || l.addUnmerged(d, now):
+			continue
+		case countedBefore.Judge(d.Covers) != metrics.New:
+			group = countedBeforeGroup
 		case d.isSettled(now):
-			settled = append(settled, d.Delta)
-		default:
-			unsettled = append(unsettled, d.Delta)
+			group = settledGroup
 		}
+		groups[group] = append(groups[group], d.Delta)
 	}
-	s.merged.settled, s.merged.unsettled = mergeInto(s.merged.settled, settled), mergeInto(s.merged.unsettled, unsettled)
+	for group, more := range groups {
+		s.merged[group] = mergeInto(s.merged[group], more)
+	}
 }
 
 func mergeInto(merged *metrics.Delta, more []*metrics.Delta) *metrics.Delta {

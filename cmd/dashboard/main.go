@@ -43,6 +43,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		if err != nil {
 			return nil, err
 		}
+		r.Aggregator.SetCountedBefore(recorded.Counted())
 		r.Aggregator.OnDelta(recorded.Add)
 		r.Go(func(ctx context.Context) { recorded.Run(ctx, r.Aggregator.Rollups) })
 		server := r.API(recorded)

@@ -2,6 +2,7 @@
 // transitions, in a folder.
 //
 //	h, err := history.Open(config, log)
+//	aggregator.SetCountedBefore(h.Counted())
 //	aggregator.OnDelta(h.Add)
 //	h.Run(ctx, aggregator.Rollups)
 //	h.Close()
@@ -90,6 +91,19 @@ func Open(config Config, log *slog.Logger) (*History, error) {
 	}
 	h.setFailure(&h.problems.writing, err)
 	return h, nil
+}
+
+// Counted returns, by cluster, which of the recent calls it has.
+func (h *History) Counted() map[string]metrics.Ledger {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	counted := map[string]metrics.Ledger{}
+	for name, c := range h.state.Clusters {
+		var ledger metrics.Ledger
+		c.ledger.Each(ledger.Note)
+		counted[name] = ledger
+	}
+	return counted
 }
 
 // urgentEvery bounds how often deltas are written between samples.

@@ -206,3 +206,34 @@ func TestWhatIsOlderThanTheBacklogIsAGapAndNoMore(t *testing.T) {
 		assert.InDelta(w, 350, c.made-c.recorded, 30)
 	})
 }
+
+// Such a fleet's deltas are merged, and a program that stops may have given out a part of some second.
+func TestLargeFleetLosesNothingWhereverInASecondAProgramStops(t *testing.T) {
+	for name, roles := range layouts {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.unmergedAllowance = 1
+				for _, r := range roles {
+					w.start(r)
+				}
+				var services []*service
+				for i := range uint64(6) {
+					services = append(services, w.newService().beFollowed().callAtRandom(rand.New(rand.NewPCG(i, 0))))
+				}
+				for i := range 8 {
+					time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(12*time.Second + time.Duration(i)*40*time.Millisecond)))
+					r := roles[i%len(roles)]
+					w.programs[r.address].stop()
+					time.Sleep(3300 * time.Millisecond)
+					w.start(r)
+				}
+				synctest.Sleep(15 * time.Second)
+				for _, s := range services {
+					s.stop()
+				}
+				synctest.Sleep(10 * time.Second)
+				w.requireExact(commands...)
+			})
+		})
+	}
+}

@@ -159,6 +159,7 @@ func TestHistoryIsExactThroughFaultsThatLoseNothing(t *testing.T) {
 		}
 		s.finish()
 		s.requireExact(commands...)
+		assert.Equal(s, s.truth.openings.Load(), s.requireOpeningsEnded())
 	})
 }
 
@@ -195,7 +196,9 @@ func TestHistoryMarksWhatItMissesWhenFaultsPileUp(t *testing.T) {
 		}
 		s.finish()
 		c := s.requireHonest(commands...)
+		s.pass(90, 91)
+		assert.Positive(s, s.requireOpeningsEnded())
 		s.Logf("%d of %d calls, and %d seconds marked", c.recorded, c.made, len(c.gaps))
-		assert.Less(s, len(c.gaps), int(time.Since(s.began).Seconds())-30, "nearly everything is marked")
+		assert.Less(s, len(c.gaps), int(time.Since(s.began).Seconds())-120, "nearly everything is marked")
 	})
 }

@@ -65,6 +65,7 @@ func (w *world) start(r role) {
 		var err error
 		p.history, err = history.Open(config, log)
 		require.NoError(w, err)
+		p.aggregator.SetCountedBefore(p.history.Counted())
 		p.aggregator.OnDelta(func(cluster string, d *metrics.Delta) {
 			w.truth.noteHeard(d)
 			p.history.Add(cluster, d)

@@ -11,6 +11,7 @@ import (
 	"github.com/fusebox/fusebox/breaker"
 	"github.com/fusebox/fusebox/internal/natslink"
 	"github.com/fusebox/fusebox/internal/push"
+	"github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
 )
 
@@ -35,6 +36,7 @@ func (w *world) newService(options ...breaker.Option) *service {
 		registry: breaker.NewRegistry(append(options, breaker.Inline())...),
 	}
 	s.origin = s.registry.Snapshot().Origin
+	s.registry.OnStateChange(func(change breaker.StateChange) { w.truth.openings.Add(metrics.Flag(change.From == breaker.Closed)) })
 	w.Cleanup(func() {
 		s.stopCalls()
 		s.stopReports()

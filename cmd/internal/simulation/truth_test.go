@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -16,8 +17,9 @@ import (
 
 // truth is the calls that were made, as their callers saw them.
 type truth struct {
-	mu    sync.Mutex
-	calls []call
+	mu       sync.Mutex
+	calls    []call
+	openings atomic.Int64
 	// heardAt is when a dashboard first heard of each origin.
 	heardAt map[string]time.Time
 }
@@ -141,4 +143,20 @@ func (w *world) requireExact(commands ...string) {
 	c := w.requireHonest(commands...)
 	require.Equal(w, c.made, c.recorded, "gaps: %q", c.reasons)
 	require.Empty(w, c.reasons, "seconds that are marked, although they lack nothing")
+}
+
+// requireOpeningsEnded is for when all services have stopped. It returns how many openings history has.
+func (w *world) requireOpeningsEnded() (openings int64) {
+	w.Helper()
+	found, more, err := w.programs[dashboard].history.Transitions(history.Filter{Cluster: cluster, From: w.began, To: time.Now(), Limit: 10_000})
+	require.NoError(w, err)
+	require.False(w, more)
+	isOpen := map[string]bool{}
+	for _, transition := range slices.Backward(found) {
+		isOpen[transition.Instance+" "+transition.Command] = transition.Open
+		openings += metrics.Flag(transition.Open)
+	}
+	maps.DeleteFunc(isOpen, func(_ string, open bool) bool { return !open })
+	require.Empty(w, isOpen, "open for good")
+	return openings
 }
