@@ -35,11 +35,15 @@ func (in *Instance) rank() uint64 { return rankOf(in.ID, in.Secondary) }
 // skipDuplicateServices counts a registry once, under however many addresses it is followed or pushes.
 func skipDuplicateServices(all []Instance, cluster string, remote *Remote, now time.Time) {
 	hasRegistry := func(in *Instance) bool { return in.Origin != "" && !in.IsRollup }
-	best := make(map[string]*Instance, len(all))
+	best, bestDown := make(map[string]*Instance, len(all)), map[string]*Instance{}
 	for i := range all {
 		in := &all[i]
-		if hasRegistry(in) && in.State == Up && (best[in.Origin] == nil || in.rank() < best[in.Origin].rank()) {
-			best[in.Origin] = in
+		among := bestDown
+		if in.State == Up {
+			among = best
+		}
+		if hasRegistry(in) && (among[in.Origin] == nil || in.rank() < among[in.Origin].rank()) {
+			among[in.Origin] = in
 		}
 	}
 	for i := range all {
@@ -54,6 +58,8 @@ func skipDuplicateServices(all []Instance, cluster string, remote *Remote, now t
 		// A stream that is down is missing even while its service pushes, so that it gets looked at.
 		case first != nil && first != in && (in.State == Up || in.Secondary || !first.Secondary):
 			in.markDuplicate(fmt.Errorf("counted once: it is the same service as %s", first.ID))
+		case first == nil && bestDown[in.Origin] != in:
+			in.duplicate = true // One host is missing, however many of its addresses are down.
 		case yields:
 			in.markDuplicate(errCountedElsewhere)
 		case waits && in.Counted:

@@ -92,7 +92,7 @@ func (in *Input) name(c *metrics.Cover) {
 	c.Instance = in.instance
 	if c.Origin == 0 {
 		// The turbines of a fleet agree on it, so that they count such an instance once too.
-		c.Origin = xxhash.Sum64String(in.log.aggregator.originOf(in.log.name, in.log.aggregator.remote.Load()) + in.instance)
+		c.Origin = metrics.AssignedOrigin(xxhash.Sum64String(in.log.aggregator.originOf(in.log.name, in.log.aggregator.remote.Load()) + in.instance))
 	}
 }
 

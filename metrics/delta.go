@@ -48,6 +48,15 @@ type Cover struct {
 // OriginText returns a registry's origin as its snapshots have it.
 func OriginText(origin uint64) string { return fmt.Sprintf("%016x", origin) }
 
+// assignedMark is the top of each origin that a reader has made up.
+const assignedMark = 0xFFFF << 48
+
+// AssignedOrigin makes an origin of a hash, for an emitter that has none of its own.
+func AssignedOrigin(hash uint64) uint64 { return hash | assignedMark }
+
+// IsAssigned reports whether an origin may be one of [AssignedOrigin]'s.
+func IsAssigned(origin uint64) bool { return origin&assignedMark == assignedMark }
+
 // Transition is a circuit that opened or closed on one instance. A half-open circuit
 // counts as open, so a failed probe makes no transition.
 type Transition struct {

@@ -25,7 +25,7 @@ export function showTransitions(body, transitions, withCommand) {
     return create(
       "tr",
       Object.assign(styled("td", "when", format.time(time)), { title: time }),
-      create("td", badge(open ? { level: "bad", text: "opened" } : ending)),
+      create("td", badge(open ? { level: "bad", text: reason ? "still open" : "opened" } : ending)),
       ...(withCommand ? [styled("td", "name", link(around, false, command))] : []),
       Object.assign(styled("td", "name", format.host(instance)), { title: instance }),
     );

@@ -83,6 +83,9 @@ func (e *Estimator) Advance(now time.Time) (deltas []*metrics.Delta, through tim
 	return deltas, time.Unix(e.through, 0)
 }
 
+// Through returns the second before which all deltas have been given out.
+func (e *Estimator) Through() int64 { return e.through }
+
 // forgetOld gives the commands new keys, so it needs all seconds to have been given out.
 func (e *Estimator) forgetOld(now time.Duration) {
 	e.keys = nil

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -242,6 +243,10 @@ func (f *Feed) takeNative(data []byte) error {
 	f.status.Events += metrics.Flag(err == nil)
 	f.mu.Unlock()
 
+	// If a turbine's last stream was in Hystrix's encoding, its backlog has calls that were estimated then.
+	update.Deltas = slices.DeleteFunc(update.Deltas, func(d *metrics.Delta) bool {
+		return d.Second < f.instance.estimator.Through() && d.Covers[0].Instance != ""
+	})
 	refusal := f.deltaRate.Add(update.Deltas, arrived)
 	if refusal == nil {
 		refusal = f.instance.Output.Add(update.Deltas, update.Started, update.Through)

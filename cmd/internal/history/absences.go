@@ -197,7 +197,7 @@ func (s *state) noteDowntime(now int64) {
 			a.Ended = true
 		}
 		if c.Live {
-			c.Absences = append(c.Absences, &absence{Span: down, IsDowntime: true, Ended: true, Gap: span.Set{down}})
+			c.noteDowntime(down)
 		}
 		for _, o := range c.Origins {
 			if o.Silence < silentAfter {
@@ -205,6 +205,10 @@ func (s *state) noteDowntime(now int64) {
 			}
 		}
 	}
+}
+
+func (c *cluster) noteDowntime(down span.Span) {
+	c.Absences = append(c.Absences, &absence{Span: down, IsDowntime: true, Ended: true, Gap: span.Set{down}})
 }
 
 // dropFuture is for a clock that has been set back. While it was ahead, all the time between looked missed.

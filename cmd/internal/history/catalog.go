@@ -56,7 +56,7 @@ const (
 	placeHeldFor = 10 * minute
 	// The catalog has at most this many names for each place.
 	namesPerPlace = 10
-	// commandsPerPart bounds how many names one flaw in the saved catalog can cost.
+	// commandsPerPart bounds how many names a flaw in both copies can cost.
 	commandsPerPart = 200
 )
 
@@ -66,6 +66,9 @@ func loadCatalog(parts [][]byte) *catalog {
 		var commands []*command
 		_ = gob.NewDecoder(bytes.NewReader(part)).Decode(&commands) // A damaged part is nil, and gives none.
 		for _, known := range commands {
+			if c.byKey[known.Key] != nil {
+				continue
+			}
 			c.byKey[known.Key] = known
 			if known.Name != (commandName{}) {
 				c.byName[known.Name] = known
@@ -76,13 +79,14 @@ func loadCatalog(parts [][]byte) *catalog {
 	return c
 }
 
+// encode gives each part twice, since a command that loses its name cannot be asked for.
 func (c *catalog) encode() (parts [][]byte) {
 	for commands := range slices.Chunk(slices.Collect(maps.Values(c.byKey)), commandsPerPart) {
 		var part bytes.Buffer
 		_ = gob.NewEncoder(&part).Encode(commands) // It fails only for types that gob cannot take.
 		parts = append(parts, part.Bytes())
 	}
-	return parts
+	return slices.Repeat(parts, 2)
 }
 
 func (c *catalog) ensureKey(key store.Key) *command {

@@ -219,3 +219,22 @@ func TestFlippedBitIsReportedAndTheRestStaysReadable(t *testing.T) {
 		}
 	})
 }
+
+func TestFlippedBitInTheCatalogCostsNoName(t *testing.T) {
+	t.Parallel()
+	simulate(t, func(w *world) {
+		w.addHost("a", successes(1))
+		w.run(10)
+		w.skip(0)
+		w.stop()
+		files := readFolder(w.T, w.config.Dir)
+		for _, percent := range []int{1, 20, 50, 90} {
+			damaged := maps.Clone(files)
+			damaged["catalog"] = bytes.Clone(files["catalog"])
+			damaged["catalog"][len(files["catalog"])*percent/100] ^= 1
+			w.openFiles(damaged)
+			assert.Len(w, w.Commands()["shop"], 1)
+			assert.Contains(w, w.Problem(), "catalog")
+		}
+	})
+}

@@ -91,12 +91,13 @@ func (h *History) convert(old *format1.File) error {
 	if err := h.flush(now); err != nil {
 		return err
 	}
-	m := &migration{History: h, out: h.newSegmentWriters(now), records: newBatch()}
+	m := &migration{History: h, out: h.newSegmentWriters(now), records: newBatch(), open: map[hostCircuit]bool{}}
 	m.out.stage = stageSettled
 	for _, tier := range tiers {
 		old.Points(tier.name, func(p *format1.Point) { m.addPoint(tier, p) })
 	}
 	old.Transitions(m.addTransition)
+	m.endOpenings()
 	m.endWindow()
 	if m.out.err != nil {
 		h.store.Discard(m.segments)
@@ -105,6 +106,9 @@ func (h *History) convert(old *format1.File) error {
 	before := *h.state
 	h.state.Migrated, h.state.MigratedDamaged = old.ID, old.Damaged
 	h.state.Written, h.state.Clock.Time = max(h.state.Written, m.newest), max(h.state.Clock.Time, m.newest)
+	if m.end > 0 && m.end <= now+1 {
+		h.state.Upgrade = span.Span{From: m.end, To: max(now, m.end)}
+	}
 	err := h.commit(m.segments)
 	if err != nil {
 		*h.state = before
@@ -120,10 +124,18 @@ type migration struct {
 	segments    []store.Segment
 	window      window
 	records     *batch
-	transitions []*format1.Transition
-	// newest is the last second with a point.
-	newest int64
+	transitions []migratedTransition
+	open        map[hostCircuit]bool
+	// newest is the last second with a point, and end the one after all that the file has.
+	newest, end int64
 }
+
+type migratedTransition struct {
+	*format1.Transition
+	reason Reason
+}
+
+type hostCircuit struct{ cluster, command, instance string }
 
 func (m *migration) enter(k *kind, second int64) {
 	length := k.mergedWindow
@@ -143,25 +155,43 @@ func (m *migration) addPoint(tier *kind, old *format1.Point) {
 	m.records.addPoint(old.ID, &p)
 	known := m.catalog.ensureKey(old.ID)
 	known.noteSecond(p.Start)
-	m.newest = max(m.newest, p.Start)
+	m.newest, m.end = max(m.newest, p.Start), max(m.end, p.Start+1)
 }
 
 func (m *migration) addTransition(old *format1.Transition) {
 	m.enter(transitionRecords, old.Time.Unix())
-	m.transitions = append(m.transitions, old)
+	m.transitions, m.end = append(m.transitions, migratedTransition{old, ReasonNone}), max(m.end, old.Time.Unix()+1)
 }
 
-func (m *migration) endWindow() {
+// endOpenings closes the circuits that were open when the file ended, since it does not say whose registries they are.
+func (m *migration) endOpenings() {
+	m.addTransitions()
+	for c, isOpen := range m.open {
+		if isOpen {
+			m.enter(transitionRecords, m.end)
+			closing := &format1.Transition{Cluster: c.cluster, Command: c.command, Instance: c.instance, Time: time.Unix(m.end, 0)}
+			m.transitions = append(m.transitions, migratedTransition{closing, ReasonGap})
+		}
+	}
+}
+
+func (m *migration) addTransitions() {
 	// Format 1 kept those of one millisecond in the order of a hash.
-	slices.SortStableFunc(m.transitions, func(a, b *format1.Transition) int {
+	slices.SortStableFunc(m.transitions, func(a, b migratedTransition) int {
 		return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Sequence, b.Sequence))
 	})
 	for _, old := range m.transitions {
 		m.state.Sequence++
-		t := &Transition{Cursor: Cursor{old.Time.UnixMicro(), m.state.Sequence}, Command: old.Command, Instance: old.Instance, Open: old.Open}
+		m.open[hostCircuit{old.Cluster, old.Command, old.Instance}] = old.Open
+		t := &Transition{Cursor: Cursor{old.Time.UnixMicro(), m.state.Sequence}, Command: old.Command, Instance: old.Instance, Open: old.Open, Reason: old.reason}
 		m.records.addTransition(keyOf(old.Cluster), t)
 		m.catalog.ensureName(commandName{old.Cluster, old.Command}).noteSecond(old.Time.Unix())
 	}
+	m.transitions = nil
+}
+
+func (m *migration) endWindow() {
+	m.addTransitions()
 	batches := []*batch{m.records}
 	for _, id := range blockIDs(batches) {
 		blocks, e := unflushedBlocks(batches, id), m.out.encoderFor(m.window)
@@ -177,7 +207,7 @@ func (m *migration) endWindow() {
 	}
 	// The writers keep their error.
 	segments, _ := m.out.finish()
-	m.segments, m.records, m.transitions = append(m.segments, segments...), newBatch(), nil
+	m.segments, m.records = append(m.segments, segments...), newBatch()
 }
 
 // migratedOutcomes is in the order of [format1.Point.Millionths]. Format 1 had one count for all rejections.

@@ -51,7 +51,10 @@ func TestFormatOneKeepsEveryField(t *testing.T) {
 			[]any{p.Start, p.Seconds.Length(), p.OpenSeconds(), p.Levels, p.Partial, worst})
 		assert.Equal(w, m.Counts{m.Success: 810, m.Failure: 72, m.Timeout: 63, m.PoolRejected: 54, m.ShortCircuited: 45}, p.Counts)
 		assert.Equal(w, Latency{Mean: 12000, P50: 12000, P90: 12000, P99: 12000, Max: 12000, Bins: []int64{}}, p.Latency())
-		assert.Equal(w, []Transition{{Cursor{w.start * m.MicrosPerSecond, 1}, "Get", "b", true, ReasonNone}}, w.allTransitions())
+		assert.Equal(w, []Transition{
+			{Cursor{(w.start + 90) * m.MicrosPerSecond, 2}, "Get", "b", false, ReasonGap},
+			{Cursor{w.start * m.MicrosPerSecond, 1}, "Get", "b", true, ReasonNone},
+		}, w.allTransitions())
 	})
 }
 
@@ -84,6 +87,22 @@ func TestFormatOneOpensWholeAndGetsItsNamesAsTheyAreSeen(t *testing.T) {
 		assert.Equal(w, []KnownCommand{{"Quiet", w.start, w.start + 1800}}, w.Commands()["jobs"])
 		assert.Equal(w, [3]float64{18_100, 540, 120}, w.halfHour())
 	})
+}
+
+func TestUpgradeCountsNoSecondTwiceAndMarksThoseThatItMisses(t *testing.T) {
+	t.Parallel()
+	for downFor, gaps := range map[int][][2]int64{10: nil, 100: {{1800, 1836}}} {
+		simulate(t, func(w *world) {
+			w.stop()
+			w.addHost("a", successes(10))
+			w.run(1800 + downFor)
+			w.openFiles(map[string][]byte{format1Name: formatOne(w.T, "format-1-half-hour")})
+			w.run(10)
+			series := w.between(1700, 1799)
+			assert.EqualValues(w, 1000, total(series, m.Calls))
+			assert.Equal(w, gaps, w.byInstance(w.between(1700, 1950).Gaps)[""])
+		})
+	}
 }
 
 func TestMigrationSurvivesACrashAtEveryStep(t *testing.T) {

@@ -45,6 +45,8 @@ const (
 type circuit struct {
 	Open   bool
 	Micros int64
+	// Assumed marks a closing that was not reported, so that the circuit may still be open.
+	Assumed bool
 }
 
 func (r *recording) storeTransition(c *cluster, o *origin, name string, to circuit, reason Reason) {
@@ -64,19 +66,19 @@ func (r *recording) keepAround(cluster string, t *Transition) {
 
 // recordTransition takes a transition that an origin reported.
 func (r *recording) recordTransition(c *cluster, o *origin, t *metrics.Transition) {
-	next := circuit{t.Open, t.At.UnixMicro()}
+	next := circuit{Open: t.Open, Micros: t.At.UnixMicro()}
 	r.admit(c, t.Command, secondOf(next.Micros))
 	previous := o.Circuits[t.Command]
 	if previous.Open && next.Open && next.Micros > previous.Micros {
 		// The closing between the two is in a hole.
-		r.storeTransition(c, o, t.Command, circuit{false, o.lastHeardBetween(previous.Micros, next.Micros)}, ReasonGap)
+		r.storeTransition(c, o, t.Command, circuit{Micros: o.lastHeardBetween(previous.Micros, next.Micros)}, ReasonGap)
+	}
+	if previous.Assumed && !next.Open && next.Micros > previous.Micros {
+		r.reopen(c, o, t.Command, next.Micros-1)
 	}
 	r.storeTransition(c, o, t.Command, next, ReasonNone)
 	if next.Micros >= previous.Micros {
-		if o.Circuits == nil {
-			o.Circuits = map[string]circuit{}
-		}
-		o.Circuits[strings.Clone(t.Command)] = next
+		o.setCircuit(t.Command, next)
 	}
 }
 
@@ -94,7 +96,7 @@ func (o *origin) lastHeardBetween(from, to int64) int64 {
 func (r *recording) closeCircuits(c *cluster, o *origin, at, openedBefore int64, reason Reason) {
 	for name, last := range o.Circuits {
 		if last.Open && last.Micros < openedBefore {
-			o.Circuits[name] = circuit{false, max(at, last.Micros)}
+			o.Circuits[name] = circuit{Micros: max(at, last.Micros), Assumed: true}
 			r.storeTransition(c, o, name, o.Circuits[name], reason)
 		}
 	}
@@ -115,12 +117,78 @@ func (r *recording) endOpenings(c *cluster, o *origin) {
 	case o.Silence < silentAfter:
 	case o.Left:
 		r.closeCircuits(c, o, o.Heard, math.MaxInt64, ReasonLeft)
+	case o.Replaced && o.IsAssigned:
+		r.closeCircuits(c, o, o.Heard, math.MaxInt64, ReasonGap)
 	case o.Replaced:
 		r.closeCircuits(c, o, o.Heard, math.MaxInt64, ReasonRestarted)
 	case tooLong || o.Silence > forgetAfter:
 		r.closeCircuits(c, o, o.Heard, math.MaxInt64, ReasonSilent)
 	}
-	maps.DeleteFunc(o.Circuits, func(_ string, last circuit) bool { return !last.Open && secondOf(last.Micros) < r.now-settleAfter })
+	maps.DeleteFunc(o.Circuits, func(_ string, last circuit) bool {
+		return !last.Open && !last.Assumed && secondOf(last.Micros) < r.now-settleAfter
+	})
+}
+
+// reopen undoes an assumed closing, from when the origin's reports went on, and no later than some moment.
+func (r *recording) reopen(c *cluster, o *origin, name string, latest int64) {
+	at := o.Circuits[name].Micros
+	for _, stretch := range o.Counted {
+		if stretch.From+o.Offset <= latest {
+			at = max(at, stretch.From+o.Offset)
+		}
+	}
+	o.Circuits[name] = circuit{Open: true, Micros: at}
+	r.storeTransition(c, o, name, o.Circuits[name], ReasonGap)
+}
+
+// resumeOpenings finds the circuits that have stayed open through a gap. A rollup says only on how many hosts
+// each is open, so that must account for all that are in doubt. The others are found when they close.
+func (r *recording) resumeOpenings(c *cluster, rollup *metrics.Snapshot) {
+	if rollup == nil {
+		return
+	}
+	open, inDoubt := map[string]int64{}, map[string][]*origin{}
+	for _, o := range c.Origins {
+		for name, last := range o.Circuits {
+			open[name] += metrics.Flag(last.Open)
+			if last.Assumed && o.Silence < silentAfter {
+				inDoubt[name] = append(inDoubt[name], o)
+			}
+		}
+	}
+	surplusFor := map[string]int{}
+	for name, origins := range inDoubt {
+		live := rollup.Find(metrics.Command, name)
+		if live == nil || live.Levels.OpenHosts < open[name]+int64(len(origins)) {
+			continue
+		}
+		// A rollup is ahead of the deltas, so for a moment it has openings that have yet to come.
+		surplusFor[name] = c.surplusFor[name] + 1
+		if surplusFor[name] > silentAfter {
+			for _, o := range origins {
+				r.reopen(c, o, name, o.Heard)
+			}
+		}
+	}
+	c.surplusFor = surplusFor
+}
+
+// passDoubtsTo is for an emitter that may have got a new origin only because its reader has restarted.
+func (o *origin) passDoubtsTo(next *origin) {
+	for name, last := range o.Circuits {
+		_, isKnown := next.Circuits[name]
+		if last.Assumed && !isKnown {
+			next.setCircuit(name, last)
+			delete(o.Circuits, name)
+		}
+	}
+}
+
+func (o *origin) setCircuit(name string, to circuit) {
+	if o.Circuits == nil {
+		o.Circuits = map[string]circuit{}
+	}
+	o.Circuits[strings.Clone(name)] = to
 }
 
 // recordOpenHosts notes, for the origins that a second's deltas cover, which circuits were open in it.

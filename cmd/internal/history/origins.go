@@ -20,12 +20,15 @@ const (
 
 // origin is one registry.
 type origin struct {
-	Instance string
+	// FormerInstance is another id under which it has come, as when it is listed twice.
+	Instance, FormerInstance string
 	// Counted is its line of the ledger, in microseconds of its own clock. Offset takes those to ours.
 	Counted span.Set
 	Offset  int64
 	// First and Heard are where its covers begin and end, in microseconds of our clock.
 	First, Heard int64
+	// IsAssigned means that a reader has made it up, and makes up another each time that it starts.
+	IsAssigned bool
 	// Left means that its newest cover said goodbye.
 	Left bool
 	// Silence is for how long nothing has come, and HolesAge for how long its holes have been as they are.
@@ -53,7 +56,7 @@ func (c *cluster) noteCover(cover *metrics.Cover, second, now int64) {
 	from, to := cover.From+offset, cover.To+offset
 	o := c.Origins[cover.Origin]
 	if o == nil {
-		o = &origin{First: from}
+		o = &origin{First: from, IsAssigned: metrics.IsAssigned(cover.Origin)}
 		c.Origins[cover.Origin] = o
 	} else if to > o.Heard && now-secondOf(o.Heard) > silentAfter {
 		c.Outages = c.Outages.With(span.Span{From: secondOf(o.Heard), To: now + 1})
@@ -62,7 +65,7 @@ func (c *cluster) noteCover(cover *metrics.Cover, second, now int64) {
 		o.Offset, o.Heard, o.Left = offset, to, cover.Last
 		o.UnseenUntil, o.Replaced = 0, false
 		if o.Instance != cover.Instance {
-			o.Instance = strings.Clone(cover.Instance)
+			o.Instance, o.FormerInstance = strings.Clone(cover.Instance), o.Instance
 		}
 	}
 	o.First, o.Silence = min(o.First, from), 0
@@ -140,6 +143,9 @@ func (c *cluster) byInstance() map[string][]*origin {
 	grouped := make(map[string][]*origin, len(c.Origins))
 	for _, o := range c.Origins {
 		grouped[o.Instance] = append(grouped[o.Instance], o)
+		if o.FormerInstance != "" {
+			grouped[o.FormerInstance] = append(grouped[o.FormerInstance], o)
+		}
 	}
 	for _, origins := range grouped {
 		slices.SortFunc(origins, func(a, b *origin) int { return cmp.Compare(a.First, b.First) })
@@ -154,6 +160,9 @@ func findReplaced(byInstance map[string][]*origin) {
 			next := origins[i+1]
 			if o.Silence >= silentAfter && next.Heard > o.Heard {
 				o.Replaced, o.UnseenUntil = true, secondOf(next.First-1)+1
+			}
+			if o.Replaced && o.IsAssigned {
+				o.passDoubtsTo(next)
 			}
 		}
 	}

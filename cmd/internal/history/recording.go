@@ -48,7 +48,8 @@ func (r *recording) count(name string, deltas []*metrics.Delta) {
 	c := r.state.ensureCluster(name)
 	bySecond := map[int64][]*metrics.Delta{}
 	for _, d := range deltas {
-		if c.ledger.Add(d) == metrics.New {
+		isMigrated := d.Second < r.state.Upgrade.From && r.now >= r.state.Upgrade.From
+		if !isMigrated && c.ledger.Add(d) == metrics.New {
 			bySecond[d.Second] = append(bySecond[d.Second], d)
 		}
 	}
@@ -156,4 +157,5 @@ func (r *recording) advance(c *cluster, rollup *metrics.Snapshot, elapsed int64)
 	c.arrivals[0] = nil
 	r.settleAbsences(c)
 	r.settleOrigins(c)
+	r.resumeOpenings(c, rollup)
 }

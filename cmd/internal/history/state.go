@@ -24,6 +24,8 @@ type state struct {
 	// Migrated is the ID of the last file of format 1 that was taken in.
 	Migrated        string
 	MigratedDamaged bool
+	// That file has the seconds before Upgrade.From, and Upgrade lasted until it was taken in.
+	Upgrade span.Span
 }
 
 // cluster follows which calls of one cluster have been counted, and which were missed.
@@ -44,6 +46,8 @@ type cluster struct {
 	through int64
 	// arrivals has the seconds of the deltas that came in each of the last few seconds, the newest first.
 	arrivals [3]span.Set
+	// surplusFor has for how many samples in a row a command has been open on more hosts than is known.
+	surplusFor map[string]int
 	// sampled has the recent seconds that had a sample with some host in it.
 	sampled span.Set
 	// unsampled has, for each second that had only deltas, how many hosts those covered.
@@ -71,6 +75,10 @@ func (s *state) ensureCluster(name string) *cluster {
 	if s.Clusters[name] == nil {
 		s.Clusters[name] = new(cluster)
 		s.Clusters[name].restore(name)
+		// Format 1 does not say which clusters were live, so any that appears soon after it may have been.
+		if s.Upgrade.From > 0 && s.Written < s.Upgrade.To+pastBacklog {
+			s.Clusters[name].noteDowntime(s.Upgrade)
+		}
 	}
 	return s.Clusters[name]
 }

@@ -128,10 +128,67 @@ func TestSecondOpeningEndsTheFirstWhoseClosingWasMissed(t *testing.T) {
 		h.cut, h.unsent = false, 0
 		h.setOpen("Get", true)
 		w.run(30)
-		var got []string
-		for _, t := range w.allTransitions() {
-			got = append(got, fmt.Sprintf("%d %t %s", secondOf(t.Micros)-w.start, t.Open, t.Reason))
-		}
-		assert.Equal(w, []string{"15 true ", "10 false gap", "0 true "}, got)
+		assert.Equal(w, []string{"15 true ", "10 false gap", "0 true "}, w.describeTransitions())
+	})
+}
+
+func (w *world) describeTransitions() (texts []string) {
+	for _, t := range w.allTransitions() {
+		texts = append(texts, fmt.Sprintf("%d %t %s", secondOf(t.Micros)-w.start, t.Open, t.Reason))
+	}
+	return texts
+}
+
+func TestCircuitThatStaysOpenThroughAGapIsOpenAgainAfterIt(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		gap  func(*world, *host)
+		want []string
+	}{
+		"the dashboard is down": {func(w *world, _ *host) {
+			w.stop()
+			w.run(90)
+			w.open()
+		}, []string{"36 true gap", "10 false gap", "0 true "}},
+		"the host is cut off": {func(w *world, h *host) {
+			h.cut = true
+			w.run(90)
+			h.cut = false
+		}, []string{"36 true gap", "10 false silent", "0 true "}},
+		"an emitter gets another origin from its reader": {func(w *world, h *host) {
+			w.stop()
+			w.run(25)
+			h.origin, h.backlog = m.AssignedOrigin(99), nil
+			w.open()
+		}, []string{"35 true gap", "10 false gap", "0 true "}},
+	} {
+		simulate(t, func(w *world) {
+			h := w.addHost("a", failures(1))
+			h.origin = m.AssignedOrigin(h.origin)
+			h.setOpen("Get", true)
+			w.run(10)
+			c.gap(w, h)
+			w.run(40)
+			bothBeforeAndAfterSettling(w, func() { assert.Equal(w, c.want, w.describeTransitions(), name) })
+		})
+	}
+}
+
+func TestOfTwoOpeningsInDoubtTheOneThatWentOnIsFoundWhenItEnds(t *testing.T) {
+	t.Parallel()
+	simulate(t, func(w *world) {
+		a, b := w.addHost("a", failures(1)), w.addHost("b", failures(1))
+		a.setOpen("Get", true)
+		b.setOpen("Get", true)
+		w.run(10)
+		w.stop()
+		b.setOpen("Get", false)
+		w.run(90)
+		w.open()
+		w.run(50)
+		assert.Len(w, w.allTransitions(), 4)
+		a.setOpen("Get", false)
+		w.run(5)
+		assert.Equal(w, []string{"150 false ", "36 true gap"}, w.describeTransitions()[:2])
 	})
 }
