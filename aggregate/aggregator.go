@@ -34,8 +34,11 @@ import (
 type Aggregator struct {
 	id string
 	// permanent is the clusters that exist even while they have no instance.
-	permanent     []string
-	localChanged  notify.Signal
+	permanent    []string
+	localChanged notify.Signal
+	// begun counts the clusters that have ever begun, and beginning tells of the next.
+	begun         atomic.Int64
+	beginning     notify.Signal
 	onDelta       func(cluster string, d *metrics.Delta)
 	countedBefore map[string]metrics.Ledger
 	// unmergedBytes is how much of unmergedAllowance the logs hold.
@@ -108,6 +111,8 @@ func (a *Aggregator) ensureCluster(name string) *Cluster {
 		l := a.ensureLog(name)
 		a.clusters[name] = newCluster(l)
 		l.cluster.Store(a.clusters[name])
+		a.begun.Add(1)
+		a.beginning.Raise()
 	}
 	return a.clusters[name]
 }
@@ -142,6 +147,12 @@ func (a *Aggregator) Clusters() []*Cluster {
 	a.mu.RLock()
 	defer a.mu.RUnlock()
 	return slices.SortedFunc(maps.Values(a.clusters), func(a, b *Cluster) int { return cmp.Compare(a.name, b.name) })
+}
+
+// Begun returns how many clusters have ever begun, and a channel that is closed when another does.
+func (a *Aggregator) Begun() (count int64, next <-chan struct{}) {
+	next = a.beginning.Next()
+	return a.begun.Load(), next
 }
 
 // Log returns the log of a cluster that exists or has lately ended, or nil.

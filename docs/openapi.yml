@@ -33,6 +33,7 @@ paths:
   /api/v1/clusters:
     get:
       summary: The clusters and their health.
+      parameters: [{$ref: "#/components/parameters/after"}]
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Fleet"}}}}
         default: {$ref: "#/components/responses/Error"}
@@ -126,6 +127,8 @@ components:
       {name: name, in: query, required: true, schema: {type: string}, description: 'A command''s name.'}
     command:
       {name: command, in: query, required: false, schema: {type: string}, description: 'A command''s name. Optional for transitions.'}
+    after:
+      {name: after, in: query, required: false, schema: {type: string}, description: 'The last reply''s clustersBegun, to wait up to 5 s for a new cluster.'}
     limit:
       {name: limit, in: query, required: false, schema: {type: string}, description: 'How many items at most.'}
     search:
@@ -179,6 +182,7 @@ components:
         providers: {type: array, items: {$ref: "#/components/schemas/Provider"}}
         gap: {type: string}
         historyProblem: {type: string}
+        clustersBegun: {type: integer, description: How many clusters have begun since the program started. The WebSocket leaves it out.}
         endedClusters:
           description: The clusters that have just ended, whose last calls can still be read. Left out if there are none.
           type: array

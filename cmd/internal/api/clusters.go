@@ -3,6 +3,8 @@ package api
 import (
 	"net/http"
 	"net/url"
+	"strconv"
+	"time"
 
 	"github.com/labstack/echo/v4"
 
@@ -47,6 +49,27 @@ type Provider struct {
 	Name    string `json:"name"`
 	Targets int    `json:"targets"`
 	Error   string `json:"error"`
+}
+
+// longestWait is how long a request for the clusters waits for a new one.
+const longestWait = 5 * time.Second
+
+// clusters can wait for a new cluster. That lets the tier above follow one at once, and have a short job's
+// calls before this program stops.
+func (s *Server) clusters(c echo.Context) error {
+	begun, next := s.Aggregator.Begun()
+	if c.QueryParam("after") == strconv.FormatInt(begun, 10) {
+		select {
+		case <-next:
+		case <-time.After(longestWait):
+		case <-c.Request().Context().Done():
+		}
+		begun, _ = s.Aggregator.Begun()
+	}
+	return c.JSON(http.StatusOK, struct {
+		Overview
+		ClustersBegun int64 `json:"clustersBegun"`
+	}{s.overview(), begun})
 }
 
 func (s *Server) overview() Overview {

@@ -58,7 +58,7 @@ func (s *Server) Router() *echo.Echo {
 	e.Match(readMethods, "/metrics", echo.WrapHandler(s.metricsHandler()))
 	e.Match(readMethods, "/turbine.stream", s.streamHandler())
 	e.Match(readMethods, "/clusters", s.springClusters)
-	e.Match(readMethods, "/api/v1/clusters", func(c echo.Context) error { return c.JSON(http.StatusOK, s.overview()) })
+	e.Match(readMethods, "/api/v1/clusters", s.clusters)
 	e.POST("/api/v1/push", s.push)
 
 	route := func(name string, handle func(echo.Context, *aggregate.Cluster) error) {

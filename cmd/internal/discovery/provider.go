@@ -21,6 +21,8 @@ const (
 	// retryInterval is short because a provider that fails at start-up leaves nothing to show.
 	retryInterval = 500 * time.Millisecond
 	fetchTimeout  = 10 * time.Second
+	// shortestPause spaces the requests to a registry that holds them, however often it has news.
+	shortestPause = 100 * time.Millisecond
 )
 
 // Provider is somewhere that targets come from.
@@ -70,6 +72,9 @@ type Config struct {
 	Resolver *net.Resolver                                 `yaml:"-"`
 	// MaxBytes bounds a file or a reply. Zero is [DefaultMaxBytes].
 	MaxBytes int64 `yaml:"-"`
+
+	// canWait, if set, reports whether the registry will hold the next request until it has news.
+	canWait func() bool
 }
 
 // New checks a description and returns its provider.
@@ -108,6 +113,9 @@ func (c *Config) polled(name string, fetch func(context.Context) ([]Target, erro
 			}
 			report(targets, err)
 			pause := interval
+			if c.canWait != nil && c.canWait() {
+				pause = shortestPause
+			}
 			if err == nil {
 				backoff.Reset()
 			} else {

@@ -2,6 +2,7 @@ package discovery
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -22,9 +23,18 @@ func newTurbine(c *Config) (Provider, error) {
 	if base := r.bases[0]; strings.HasSuffix(base.Path, ".stream") {
 		return Provider{}, fmt.Errorf("give the base URL, %s://%s, or give this stream as a TARGET", base.Scheme, base.Host)
 	}
+	var after url.Values
+	c.canWait = func() bool { return after != nil }
 	return r.provider(func(ctx context.Context, base *url.URL) ([]Target, error) {
-		var reply struct{ Clusters, EndedClusters []struct{ Name string } }
-		err := r.getJSON(ctx, endpoint(base, "api/v1/clusters", nil), &reply)
+		var reply struct {
+			Clusters, EndedClusters []struct{ Name string }
+			ClustersBegun           json.Number
+		}
+		err := r.getJSON(ctx, endpoint(base, "api/v1/clusters", after), &reply)
+		after = nil
+		if err == nil && reply.ClustersBegun != "" {
+			after = url.Values{"after": {reply.ClustersBegun.String()}}
+		}
 		if errors.Is(err, statusError(http.StatusNotFound)) || (err == nil && reply.Clusters == nil) {
 			return nil, errNotATurbine
 		}

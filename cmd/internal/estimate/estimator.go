@@ -142,6 +142,9 @@ func (e *Estimator) Observe(series *metrics.Series) (openSince time.Time) {
 		}
 	}
 	gained, someCame := c.update(&series.Counts, now, length)
+	if c.assumedCalls > 0 {
+		c.checkSteady(&series.Counts, now, length)
+	}
 	if someCame {
 		e.spread(c.key, series, &gained)
 	}

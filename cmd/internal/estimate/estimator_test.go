@@ -1,7 +1,9 @@
 package estimate_test
 
 import (
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -114,6 +116,20 @@ func TestSteadyRateIsFoundFromTheStartEvenIfTheWindowNeverChanges(t *testing.T) 
 		// A window that is longer or shorter than its emitter says gives a rate that is off by as much.
 		assert.InEpsilon(t, 50*120, total(found[62:182]), 0.06, name)
 		assert.Zero(t, total(found[:59]), name)
+	}
+}
+
+func TestSteadyRateThatBeganBeforeTheReaderHasNoPattern(t *testing.T) {
+	all := maps.Clone(emitters)
+	all["an even pace, with the bucket that is filling"] = emitter{500 * ms, 10 * time.Second, buckets(time.Second, 0, 9)}
+	for name, e := range all {
+		for phase := range time.Duration(4) {
+			late := func(now time.Duration) bool { return now < time.Minute+phase*260*ms }
+			found, _ := e.play(t, loadOf(190, func(int) int { return 100 }), late)
+			// As an emitter's pace drifts against the seconds, a few do get a neighbour's calls.
+			odd := slices.DeleteFunc(slices.Clone(found[80:140]), func(n int64) bool { return n > 80 && n < 120 })
+			assert.LessOrEqual(t, len(odd), 2, "%s: %v", name, found[80:140])
+		}
 	}
 }
 

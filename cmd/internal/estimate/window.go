@@ -28,6 +28,9 @@ type window struct {
 	// changedAt is when the counts last changed, and gainedAt when calls last came. pace is the time
 	// between the last two events.
 	seenAt, changedAt, gainedAt, pace time.Duration
+	// assumedCalls is what the window held when it was first seen, at assumedAt. It is 0 once that no longer matters.
+	assumedCalls, lastCalls int64
+	assumedAt               time.Duration
 }
 
 // arrival is some calls that came into the window together. A fleet has millions, so it is small.
@@ -60,6 +63,51 @@ func (w *window) assumeSteady(counts *metrics.Counts, now, length time.Duration)
 		w.counts[outcome] = int32(n)
 	}
 	w.seenAt, w.changedAt, w.gainedAt = now, now, now
+	w.assumedCalls, w.assumedAt = counts.Calls(), now
+}
+
+// checkSteady corrects [window.assumeSteady], which cannot know how full the newest bucket is. Its error
+// would come back with every turn of the window, so arrivals are evened out after a first turn that was steady.
+func (w *window) checkSteady(counts *metrics.Counts, now, length time.Duration) {
+	const tolerance = 6 // A sixth, which is more than a bucket.
+	change := counts.Calls() - w.assumedCalls
+	isSteady := max(change, -change)*tolerance <= w.assumedCalls
+	// Just after a bucket has left, the oldest arrivals have been cut short and would get too much.
+	hasShrunk := counts.Calls() < w.lastCalls
+	w.lastCalls = counts.Calls()
+	if isSteady && (hasShrunk || now-w.assumedAt < length+overdueAfter) {
+		return
+	}
+	w.assumedCalls = 0
+	if !isSteady {
+		return
+	}
+	for outcome, n := range counts {
+		if n > 0 {
+			w.evenOut(outcome, n, now)
+		}
+	}
+	w.arrivals = slices.DeleteFunc(w.arrivals, func(a arrival) bool { return a.count == 0 })
+}
+
+// evenOut gives an equal part of an outcome's calls to each step that has some, at its largest arrival.
+func (w *window) evenOut(outcome int, n int64, now time.Duration) {
+	var largest []*arrival
+	for i := range w.arrivals {
+		a, last := &w.arrivals[i], len(largest)-1
+		switch {
+		case a.outcome() != outcome:
+		case last < 0 || (a.age(now)+batchLength)/usualStep != (largest[last].age(now)+batchLength)/usualStep:
+			largest = append(largest, a)
+		case a.count > largest[last].count:
+			largest[last].count, largest[last] = 0, a
+		default:
+			a.count = 0
+		}
+	}
+	for i, a := range largest {
+		a.count = int32(share(n, int64(i), int64(len(largest))))
+	}
 }
 
 // update takes the window's counts, and returns the calls that have come since the last ones.

@@ -22,6 +22,8 @@ type published struct {
 	// heading is the last one, with its claims and without events.
 	heading shareHeading
 	streams map[string]*publishedStream
+	// unanswered has the last reports of instances, which are answered after the next share.
+	unanswered []natslink.Message
 }
 
 type publishedStream struct {
@@ -45,7 +47,12 @@ func (m *Member) publishShare() {
 	defer p.mu.Unlock()
 	heading := m.nextShare()
 	// If this fails, so does renewing the lease, which is reported.
-	_ = m.send(shareTopic, heading.encode())
+	if m.send(shareTopic, heading.encode()) == nil {
+		for _, report := range p.unanswered {
+			natslink.AnswerPush(m.broker, report, nil, false)
+		}
+	}
+	p.unanswered = nil
 }
 
 func (m *Member) send(topic string, body []byte) error {

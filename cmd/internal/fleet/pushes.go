@@ -59,7 +59,9 @@ func (m *Member) takePushes(ctx context.Context) {
 			if complete {
 				err = m.takePush(report)
 			}
-			if complete || err != nil {
+			if complete && err == nil && report.Last {
+				m.answerAfterShare(message)
+			} else if complete || err != nil {
 				natslink.AnswerPush(m.broker, message, err, errors.Is(err, source.ErrUnavailable))
 			}
 			if _, isBehind := errors.AsType[*native.CatchUpError](err); err != nil && !isBehind {
@@ -69,6 +71,14 @@ func (m *Member) takePushes(ctx context.Context) {
 			}
 		}
 	}
+}
+
+// answerAfterShare keeps an instance that is about to end until the other members have its last calls.
+func (m *Member) answerAfterShare(report natslink.Message) {
+	p := &m.published
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.unanswered = append(p.unanswered, natslink.Message{Reply: report.Reply})
 }
 
 func (m *Member) takePush(report push.Report) error {

@@ -96,6 +96,45 @@ func TestJobThatEndsBeforeTheDashboardHearsOfItsClusterIsCounted(t *testing.T) {
 	})
 }
 
+func TestJobInANewClusterOutlivesTheTurbineThatTookIt(t *testing.T) {
+	inEachLayout(t, func(w *world, first string) {
+		synctest.Sleep(1300 * time.Millisecond)
+		job := w.newService().pushTo(first)
+		job.callSteadily(100, time.Second)
+		job.stop()
+		synctest.Sleep(300 * time.Millisecond)
+		w.programs[first].kill()
+		w.start(w.programs[first].role)
+		synctest.Sleep(20 * time.Second)
+		assert.EqualValues(w, 100, w.requireHonest("Get").recorded)
+	})
+}
+
+func TestFleetAnswersAJobsLastReportOnlyOnceOtherTurbinesHaveIt(t *testing.T) {
+	inWorld(t, func(w *world) {
+		for _, r := range layouts["fleet"] {
+			w.start(r)
+		}
+		w.newService().beFollowed()
+		for range 6 {
+			synctest.Sleep(15 * time.Second)
+			var jobs []*service
+			for range 10 {
+				jobs = append(jobs, w.newService().pushOverNATS())
+			}
+			synctest.Sleep(time.Second)
+			for _, job := range jobs {
+				job.call("Get", 0, nil)
+				job.stop()
+			}
+			w.programs["b:80"].kill()
+			w.start(w.programs["b:80"].role)
+		}
+		synctest.Sleep(20 * time.Second)
+		assert.EqualValues(w, 60, w.requireHonest("Get").recorded)
+	})
+}
+
 func TestEveryTransitionIsKeptWhenAFleetOpensAtOnce(t *testing.T) {
 	const hosts, commands = 100, 50
 	inWorld(t, func(w *world) {
@@ -143,6 +182,25 @@ func TestServiceUnderManyAddressesCountsOnce(t *testing.T) {
 		synctest.Sleep(20 * time.Second)
 		c := w.requireHonest(commands...)
 		assert.Equal(w, c.made, c.recorded)
+	})
+}
+
+func TestServiceThatStopsCleanlyAndStaysListedTwiceIsOneMissingHostAndNoGap(t *testing.T) {
+	inEachLayout(t, func(w *world, first string) {
+		if w.programs[first].inFleet {
+			return // Its turbines compare only the services that are up.
+		}
+		s := w.newService().callAtRandom(rand.New(rand.NewPCG(1, 1)))
+		shutDown := s.serve(w.Context(), stream.Handler(s.registry))
+		w.setListed("http://"+s.address+"/one", true)
+		w.setListed("http://"+s.address+"/other", true)
+		w.newService().beFollowed()
+		synctest.Sleep(15 * time.Second)
+		s.stopCalls()
+		shutDown()
+		synctest.Sleep(80 * time.Second)
+		assert.EqualValues(w, 1, w.live().MissingHosts)
+		w.requireExact(commands...)
 	})
 }
 
