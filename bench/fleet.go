@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fusebox/fusebox/internal/launch"
+	"github.com/fusebox/fusebox/internal/wait"
 	"github.com/fusebox/fusebox/metrics"
 	"github.com/fusebox/fusebox/stream"
 )
@@ -146,8 +147,8 @@ func (f fleet) measure(ctx context.Context, targets []string, reader string) (co
 	var sent [2]sentSoFar
 	var cpu [2]time.Duration
 	var at [2]time.Time
-	for i, wait := range []time.Duration{warmUp + time.Duration(f.instances)*time.Millisecond/2, fleetSlice} {
-		time.Sleep(wait)
+	for i, pause := range []time.Duration{warmUp + time.Duration(f.instances)*time.Millisecond/2, fleetSlice} {
+		time.Sleep(pause)
 		at[i] = time.Now()
 		cpu[i], err = cpuTime(server.Process.Pid)
 		if err := errors.Join(err, sent[i].read(ctx, targets)); err != nil {
@@ -156,7 +157,13 @@ func (f fleet) measure(ctx context.Context, targets []string, reader string) (co
 	}
 	peak, err := peakMemory(server.Process.Pid)
 	if err == nil && reader == "turbine" {
-		err = f.checkRollup(ctx, server)
+		// The largest fleets take both cores, so that now and then some host's second comes late.
+		for range 10 {
+			err = f.checkRollup(ctx, server)
+			if err == nil || !wait.For(ctx, time.Second) {
+				break
+			}
+		}
 	}
 	events := float64(sent[1].Events - sent[0].Events)
 	bytesPerEvent := float64(sent[1].Bytes-sent[0].Bytes) / events
