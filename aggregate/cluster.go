@@ -29,6 +29,8 @@ type Cluster struct {
 	// remote is the aggregator's. Having it here lets a rollup do without the aggregator's lock.
 	remote *Remote
 	merger metrics.Merger
+	// spareInstances is memory for the next rollup.
+	spareInstances []Instance
 	// These are the last rollups of the sources' states: the aggregator's own, and with the remote ones.
 	local, whole cachedRollup
 	live         cachedLive
@@ -83,15 +85,14 @@ func (c *Cluster) update(add map[string]Source, remove []string) {
 func (c *Cluster) Instances() []Instance {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.instances(time.Now())
+	return c.appendInstances(make([]Instance, 0, len(c.sources)), time.Now())
 }
 
-// instances asks each source for its status, and decides which of them count. It needs c.mu.
-func (c *Cluster) instances(now time.Time) []Instance {
+// appendInstances asks each source for its status, and decides which of them count. It needs an empty list, and c.mu.
+func (c *Cluster) appendInstances(all []Instance, now time.Time) []Instance {
 	if c.sortedIDs == nil {
 		c.sortedIDs = slices.Sorted(maps.Keys(c.sources))
 	}
-	all := make([]Instance, 0, len(c.sortedIDs))
 	for _, id := range c.sortedIDs {
 		if c.remote.isLocal(id) {
 			source := c.sources[id]

@@ -38,6 +38,9 @@ type Input struct {
 	started, heardAt, overlappedAt time.Time
 	// through is the second before which all of its deltas have come.
 	through int64
+	// assigned is the origin for an emitter without one, while assignedBy is the aggregator's owner.
+	assigned   uint64
+	assignedBy string
 	// recent has the deltas that are, or will be, in the window.
 	recent []*metrics.Delta
 }
@@ -92,7 +95,11 @@ func (in *Input) name(c *metrics.Cover) {
 	c.Instance = in.instance
 	if c.Origin == 0 {
 		// The turbines of a fleet agree on it, so that they count such an instance once too.
-		c.Origin = metrics.AssignedOrigin(xxhash.Sum64String(in.log.aggregator.originOf(in.log.name, in.log.aggregator.remote.Load()) + in.instance))
+		owner := in.log.aggregator.owner(in.log.aggregator.remote.Load())
+		if owner != in.assignedBy {
+			in.assignedBy, in.assigned = owner, metrics.AssignedOrigin(xxhash.Sum64String(owner+"\n"+in.log.name+"\n"+in.instance))
+		}
+		c.Origin = in.assigned
 	}
 }
 

@@ -100,7 +100,11 @@ func (c *Cluster) localRollup() localRollup {
 	rollup := localRollup{claims: Claims{}}
 	var missing metrics.Snapshot
 	via := map[string]int64{}
-	instances := c.instances(now)
+	instances := c.appendInstances(c.spareInstances[:0], now)
+	defer func() {
+		clear(instances)
+		c.spareInstances = instances
+	}()
 	for i := range instances {
 		in := &instances[i]
 		// Even a source that is left out is named, or the two ends of a loop would keep taking
@@ -142,9 +146,13 @@ func (c *Cluster) origin() string { return c.aggregator.originOf(c.name, c.remot
 
 // originOf identifies a cluster's rollup, whichever turbine of a fleet serves it.
 func (a *Aggregator) originOf(cluster string, remote *Remote) string {
-	owner := a.id
+	return strconv.FormatUint(xxhash.Sum64String(cluster), 16) + "@" + a.owner(remote)
+}
+
+// owner identifies the fleet, or the aggregator if that works alone.
+func (a *Aggregator) owner(remote *Remote) string {
 	if remote != nil {
-		owner = remote.Origin
+		return remote.Origin
 	}
-	return strconv.FormatUint(xxhash.Sum64String(cluster), 16) + "@" + owner
+	return a.id
 }

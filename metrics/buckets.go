@@ -83,14 +83,17 @@ func (l bucketList) all(yield func(bucket int, number int64) bool) {
 // addTo adds each number to its bucket, unless numbers is nil. It returns the last bucket, or numBuckets at
 // a flaw, and the sum of the numbers, or -1 if one of them is no possible count.
 //
-// This is much of a turbine's work on native streams, so the usual bucket is decoded without a call.
+// This is much of a turbine's work on native streams, so the usual buckets are decoded without a call.
 func (l bucketList) addTo(numbers *[numBuckets + 1]int64) (last int, sum int64) {
 	last, areCounts := -1, true
 	for at := 0; at < len(l); {
 		gap, number := uint64(l[at]>>smallBits), int64(l[at]&smallMask)
-		if l[at] < 0x80 && number != 0 {
+		switch {
+		case l[at] < 0x80 && number != 0:
 			at++
-		} else {
+		case number != 0 && at+1 < len(l) && l[at+1] < 0x80:
+			gap, at = gap&(0x7f>>smallBits)|uint64(l[at+1])<<(7-smallBits), at+2
+		default:
 			gap, number, at = l.bucketAt(at)
 			areCounts = areCounts && number > 0 && number <= MaxCount
 		}

@@ -22,12 +22,16 @@ type Merger struct {
 	via                 map[string]int64
 	sums                map[Key]*seriesSum
 	missing             []string
+	// previous is the sum that was added to last.
+	previous *seriesSum
 }
 
 type seriesSum struct {
 	series                     Series
 	parts                      int
 	histograms, totalLatencies []Histogram
+	// follower is the sum that was last added to after this one, in the merge under way.
+	follower *seriesSum
 }
 
 // Add merges in a snapshot, whose series may be in any order. The caller may change it afterwards.
@@ -62,14 +66,7 @@ func (m *Merger) AddHeading(s *Snapshot) {
 
 // AddSeries merges in one series, whose window may be nil. If an instance is named, it may become an outlier.
 func (m *Merger) AddSeries(instance string, state *State, window *Window) {
-	if m.sums == nil {
-		m.sums = map[Key]*seriesSum{}
-	}
-	sum := m.sums[state.Key]
-	if sum == nil {
-		sum = new(seriesSum)
-		m.sums[state.Key] = sum
-	}
+	sum := m.sumOf(state.Key)
 	sum.parts++
 	if sum.parts == 1 {
 		sum.series = Series{State: *state}
@@ -89,6 +86,27 @@ func (m *Merger) AddSeries(instance string, state *State, window *Window) {
 	// Histograms are cheaper to merge all at once.
 	sum.histograms = append(sum.histograms, window.Histogram)
 	sum.totalLatencies = append(sum.totalLatencies, window.TotalLatency)
+}
+
+func (m *Merger) sumOf(key Key) *seriesSum {
+	// Instances mostly list their series in the same order, which spares a lookup.
+	if m.previous != nil && m.previous.follower != nil && m.previous.follower.series.Key == key {
+		m.previous = m.previous.follower
+		return m.previous
+	}
+	if m.sums == nil {
+		m.sums = map[Key]*seriesSum{}
+	}
+	sum := m.sums[key]
+	if sum == nil {
+		sum = new(seriesSum)
+		m.sums[key] = sum
+	}
+	if m.previous != nil {
+		m.previous.follower = sum
+	}
+	m.previous = sum
+	return sum
 }
 
 // Take returns the merge of what was added, and starts a new one.
@@ -114,6 +132,7 @@ func (sum *seriesSum) take() Series {
 	if !slices.Equal(sum.totalLatencies, sum.histograms) {
 		series.TotalLatency = MergeHistograms(sum.totalLatencies...)
 	}
+	sum.follower = nil
 	clear(sum.histograms)
 	clear(sum.totalLatencies)
 	sum.parts, sum.histograms, sum.totalLatencies = 0, sum.histograms[:0], sum.totalLatencies[:0]

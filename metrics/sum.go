@@ -72,45 +72,59 @@ type deltaAdder struct {
 	// firstOfInstance has, for each of covers, the first with the same instance.
 	firstOfInstance []int
 
-	// entries has those of all groups in one list, which is used again, since a fleet brings many each second.
-	entries *[]groupedEntry
+	// entries has those of all groups in one list.
+	entries []groupedEntry
 
 	sum   TallySum
 	hosts []coveredHost
 	// hostAt has, for each of covers, its place in hosts plus one.
 	hostAt []int
+
+	// allPlaces holds places, and firstByInstance is for working out firstOfInstance.
+	allPlaces       []int
+	firstByInstance map[string]int
 }
+
+// adders are used again, since what one holds for a large fleet would be most of a turbine's garbage.
+var adders = sync.Pool{New: func() any { return &deltaAdder{firstByInstance: map[string]int{}} }}
 
 func newDeltaAdder(deltas []*Delta) *deltaAdder {
 	total := 0
 	for _, d := range deltas {
 		total += len(d.Covers)
 	}
-	a := &deltaAdder{deltas: deltas, entries: entryLists.Get().(*[]groupedEntry), covers: make([]Cover, 0, total), places: make([][]int, len(deltas))}
-	places, first := make([]int, 0, total), map[string]int{}
-	for i, d := range deltas {
+	a := adders.Get().(*deltaAdder)
+	a.deltas, a.covers, a.allPlaces = deltas, slices.Grow(a.covers, total), slices.Grow(a.allPlaces, total)
+	for _, d := range deltas {
 		for _, c := range d.Covers {
 			if !a.extendLastCover(c) {
-				place, known := first[c.Instance]
+				place, known := a.firstByInstance[c.Instance]
 				if !known {
-					place, first[c.Instance] = len(a.covers), len(a.covers)
+					place, a.firstByInstance[c.Instance] = len(a.covers), len(a.covers)
 				}
 				a.covers, a.firstOfInstance = append(a.covers, c), append(a.firstOfInstance, place)
 			}
-			places = append(places, len(a.covers)-1)
+			a.allPlaces = append(a.allPlaces, len(a.covers)-1)
 		}
-		a.places[i] = places[len(places)-len(d.Covers):]
+		a.places = append(a.places, a.allPlaces[len(a.allPlaces)-len(d.Covers):])
 	}
-	a.hostAt = make([]int, len(a.covers))
+	a.hostAt = append(a.hostAt, make([]int, len(a.covers))...)
 	return a
 }
 
-var entryLists = sync.Pool{New: func() any { return new([]groupedEntry) }}
-
 func (a *deltaAdder) release() {
-	clear(*a.entries)
-	*a.entries = (*a.entries)[:0]
-	entryLists.Put(a.entries)
+	clear(a.firstByInstance)
+	*a = deltaAdder{
+		covers: emptied(a.covers), places: emptied(a.places), firstOfInstance: a.firstOfInstance[:0], entries: emptied(a.entries),
+		hosts: emptied(a.hosts), hostAt: a.hostAt[:0], allPlaces: a.allPlaces[:0], firstByInstance: a.firstByInstance,
+	}
+	adders.Put(a)
+}
+
+// emptied lets go of all that a slice's elements point to.
+func emptied[T any](list []T) []T {
+	clear(list)
+	return list[:0]
 }
 
 func (a *deltaAdder) extendLastCover(c Cover) bool {
@@ -136,6 +150,8 @@ type entryGroup struct {
 	estimated bool
 	// first and last are places in the adder's entries.
 	first, last int
+	// follower is the group of the entry that last came after one of this group.
+	follower *entryGroup
 }
 
 type groupedEntry struct {
@@ -146,9 +162,10 @@ type groupedEntry struct {
 }
 
 func (a *deltaAdder) group(keyOf func(Key, *Entry) (groupKey, bool)) (groups []*entryGroup) {
-	byKey, entries := map[groupKey]*entryGroup{}, append(*a.entries, groupedEntry{})
+	byKey, entries := map[groupKey]*entryGroup{}, append(a.entries, groupedEntry{})
 	// One variable for all, since it escapes through keyOf.
 	var e Entry
+	previous := new(entryGroup)
 	for i, d := range a.deltas {
 		for key, entry := range d.All {
 			e = entry
@@ -156,18 +173,23 @@ func (a *deltaAdder) group(keyOf func(Key, *Entry) (groupKey, bool)) (groups []*
 			if !wanted {
 				continue
 			}
-			g := byKey[k]
+			// Instances mostly list their series in the same order, which spares a lookup.
+			g := previous.follower
+			if g == nil || g.groupKey != k {
+				g = byKey[k]
+			}
 			if g == nil {
 				g = &entryGroup{groupKey: k, first: len(entries)}
 				byKey[k], groups = g, append(groups, g)
 			} else {
 				entries[g.last].next = int32(len(entries))
 			}
+			previous.follower, previous = g, g
 			g.estimated, g.last = g.estimated || e.Estimated, len(entries)
 			entries = append(entries, groupedEntry{int32(i), 0, e.Tally, e.Hosts})
 		}
 	}
-	*a.entries = entries
+	a.entries = entries
 	return groups
 }
 
@@ -176,9 +198,9 @@ func (a *deltaAdder) add(g *entryGroup) (hosts []coveredHost, unlistedErring int
 	for i := range a.hosts {
 		a.hostAt[a.hosts[i].cover] = 0
 	}
-	a.hosts = a.hosts[:0]
-	for at := g.first; at != 0; at = int((*a.entries)[at].next) {
-		e := &(*a.entries)[at]
+	a.hosts = emptied(a.hosts)
+	for at := g.first; at != 0; at = int(a.entries[at].next) {
+		e := &a.entries[at]
 		whole, places := a.sum.add(e.tally), a.places[e.delta]
 		switch {
 		case g.Kind != Command:
