@@ -162,7 +162,8 @@ type groupedEntry struct {
 }
 
 func (a *deltaAdder) group(keyOf func(Key, *Entry) (groupKey, bool)) (groups []*entryGroup) {
-	byKey, entries := map[groupKey]*entryGroup{}, append(a.entries, groupedEntry{})
+	a.entries = append(a.entries, groupedEntry{})
+	byKey, entries := map[groupKey]*entryGroup{}, a.entries
 	// One variable for all, since it escapes through keyOf.
 	var e Entry
 	previous := new(entryGroup)
