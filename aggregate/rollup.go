@@ -112,7 +112,7 @@ func (c *Cluster) localRollup() localRollup {
 		addVia(via, in.Via)
 		if in.Counted {
 			in.Figures.AddTo(&c.merger)
-		} else if !in.duplicate {
+		} else if !in.duplicate && !in.Leaving {
 			missing.MissingHosts += max(1, in.ExpectedHosts)
 			missing.Missing = append(missing.Missing, in.ID)
 			missing.Partial = missing.Partial || in.ExpectedHosts > 1

@@ -52,6 +52,8 @@ type Status struct {
 	ExpectedHosts int64
 	// Secondary marks a source that counts only while no other brings the same origin, as a push does.
 	Secondary bool
+	// Leaving marks a source that is about to be taken out of its cluster, and is not to be missed meanwhile.
+	Leaving bool
 }
 
 // Figures is how one instance stands.

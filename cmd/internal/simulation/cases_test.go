@@ -85,7 +85,7 @@ func TestPushingJobsAreCountedWhole(t *testing.T) {
 
 func TestJobThatEndsBeforeTheDashboardHearsOfItsClusterIsCounted(t *testing.T) {
 	inEachLayout(t, func(w *world, first string) {
-		w.programs[dashboard].stall(15 * time.Second)
+		w.programs[dashboard].stall(15300 * time.Millisecond)
 		synctest.Sleep(6 * time.Second)
 		job := w.newService().pushTo(first)
 		job.call("Get", time.Millisecond, nil)

@@ -73,6 +73,7 @@ func (s *streamSource) Status() aggregate.Status {
 	status := s.current.status(s.options.StaleAfter)
 	s.addPast(&status)
 	status.ExpectedHosts = max(status.Hosts, s.past.ExpectedHosts)
+	status.Leaving = s.target.Turbine != nil && errors.Is(status.Problem, errClusterEnded)
 	if status.Problem == nil && status.IsRollup && s.input.Overlaps() {
 		status.Problem = errOverlaps
 	}
