@@ -14,6 +14,7 @@ import (
 	"github.com/fusebox/fusebox/cmd/internal/feed"
 	"github.com/fusebox/fusebox/internal/setting"
 	"github.com/fusebox/fusebox/internal/testkit"
+	"github.com/fusebox/fusebox/internal/wire"
 	m "github.com/fusebox/fusebox/metrics"
 )
 
@@ -176,5 +177,34 @@ func TestChangesInHystrixsEventsBecomeTransitions(t *testing.T) {
 		}
 		assert.Equal(t, []m.Transition{{Command: "A", Open: true, At: opened}}, transitions)
 		assert.Equal(t, opened, snapshotOf(f).Series[0].OpenSince)
+	})
+}
+
+func TestTurbinesBacklogLeavesOutTheSecondsThatWereEstimated(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		got, began := new(output), time.Now()
+		instance := &feed.Instance{Output: got, OnChange: func() {}, Limits: wire.DefaultLimits()}
+		estimated := instance.NewFeed(true)
+		for i := range 5 {
+			time.Sleep(time.Second)
+			require.NoError(t, estimated.ReadStream(strings.NewReader("data: "+command("Get", 10*i)+"\n\n")))
+		}
+		estimated.Release()
+		require.Len(t, got.deltas, 5)
+
+		time.Sleep(3 * time.Second)
+		var backlog []*m.Delta
+		for second := range time.Duration(8) {
+			d := testkit.Delta(1, began.Add(second*time.Second), testkit.Series(m.Command, "Get", m.Counts{m.Success: 10}))
+			d.Covers[0].Instance, backlog = "host", append(backlog, d)
+		}
+		rollup := &m.Snapshot{Origin: "turbine", Via: map[string]int64{"turbine": 0}, Hosts: 1}
+		require.NoError(t, instance.NewFeed(true).ReadMessage(testkit.NativeEvents(rollup, backlog...)))
+
+		var seconds []int64
+		for _, d := range got.deltas {
+			seconds = append(seconds, d.Second-began.Unix())
+		}
+		assert.Equal(t, []int64{0, 1, 2, 3, 4, 5, 6, 7}, seconds)
 	})
 }
